@@ -1,0 +1,68 @@
+# The water-gas shift, CO + H2O <=> CO2 + H2, in a cooled stirred tank. See docs/reactor.md.
+name: wgs
+rows: 100
+dt: 0.1  # min between rows
+hold: 10  # rows for which the inputs stay constant
+
+# range: where first rows and inputs are drawn. limits: what is physically possible.
+# noise: the standard deviation of a sensor.
+states:
+  CO: {unit: mol/L, range: [1.5, 2.0], limits: [0, 10], noise: 0.01}
+  H2O: {unit: mol/L, range: [3.0, 3.5], limits: [0, 10], noise: 0.01}
+  CO2: {unit: mol/L, range: [0.2, 0.2], limits: [0, 10], noise: 0.01}
+  H2: {unit: mol/L, range: [0.2, 0.2], limits: [0, 10], noise: 0.01}
+  T: {unit: K, range: [500, 550], limits: [200, 1200], noise: 1.0}
+inputs:
+  Tc: {unit: K, range: [350, 500], limits: [250, 800], noise: 1.0}
+  q: {unit: L/min, range: [70, 150], limits: [0, 1000], noise: 1.0}
+
+# Conditions outside these ranges are refused.
+conditions:
+  f: [0.3, 1.0]  # share of the jacket's heat transfer that fouling leaves
+  f_Ea: [1.0, 1.8]  # factor by which catalyst decay raises the activation energy
+
+# A region is a list of boxes, each with its share of the runs.
+regions:
+  observed:
+    - {share: 30, f: [0.6, 1.0], f_Ea: [1.0, 1.2]}
+    - {share: 30, f: [0.6, 1.0], f_Ea: [1.2, 1.3]}
+    - {share: 30, f: [0.6, 1.0], f_Ea: [1.3, 1.4]}
+    - {share: 30, f: [0.6, 1.0], f_Ea: [1.4, 1.45]}
+    - {share: 10, f: [0.6, 1.0], f_Ea: [1.45, 1.5]}
+  rare:
+    - {share: 1, f: [0.5, 0.6], f_Ea: [1.5, 1.6]}
+  collocation:
+    - {share: 7, f: [0.48, 0.62], f_Ea: [1.48, 1.62]}
+    - {share: 3, f: [0.5, 1.0], f_Ea: [1.0, 1.6]}
+
+# Where generators are scored.
+probes:
+  interpolation: {f: 0.72, f_Ea: 1.30}
+  extrapolation: {f: 0.55, f_Ea: 1.55}
+
+constants:
+  V: 100.0  # L
+  rho_Cp: 239.0  # J/(L K)
+  k0: 1.0e+10  # L/(mol min)
+  Ea: 7.2e+4  # J/mol
+  R: 8.314  # J/(mol K)
+  dH: -4.1e+4  # J/mol
+  UA: 5.0e+4  # J/(min K)
+  K_slope: 4577.8  # K; ln K = K_slope / T - K_offset
+  K_offset: 4.33
+  CO_feed: 1.5  # mol/L
+  H2O_feed: 3.0
+  CO2_feed: 0.0
+  H2_feed: 0.0
+  T_feed: 550.0  # K
+
+hazard:
+  peak: {channel: T, from_row: 10, safe: 650.0, span: 100.0, weight: 0.25}
+  product: {channel: H2, ideal: 1.5, weight: 0.75}
+  thresholds: {slight: 0.15, extreme: 0.35, disaster: 0.60}  # where each class begins
+
+solver:
+  method: rodas4  # or one of torchdiffeq's: dopri5, dopri8, rk4, ...
+  rtol: 1.0e-5
+  atol: 1.0e-3
+  max_steps: 20000  # for one run

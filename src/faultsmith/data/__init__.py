@@ -1,0 +1,1 @@
+"""Runs: their container, their simulation, their tables and their DataModules."""

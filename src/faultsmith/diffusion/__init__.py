@@ -1,0 +1,1 @@
+"""Conditional diffusion over runs: C-DDPM and Pg-CDDPM."""

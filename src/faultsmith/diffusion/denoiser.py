@@ -1,0 +1,89 @@
+"""The network with its scaling, schedule and stages: everything that defines a trained generator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from faultsmith.diffusion.schedule import build_schedule
+from faultsmith.diffusion.unet import UNet
+from faultsmith.errors import InputError
+from faultsmith.physics.process import Process
+
+
+class Denoiser(nn.Module):
+    """Predicts clean runs from noisy ones, in scaled units.
+
+    A run's *drivers* are its first row and its inputs. With `drivers_first` they are diffused in one
+    stage and the other states in a second, which sees them clean. Otherwise one stage covers everything.
+    """
+
+    mean: Tensor
+    std: Tensor
+    middle: Tensor
+    reach: Tensor
+    drivers: Tensor
+    stage_of: Tensor
+    hold_average: Tensor
+
+    def __init__(self, process: Process, spec: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.states, channels, rows = len(process.states), len(process.channels), process.rows
+        self.prediction = spec["prediction"]
+        if self.prediction not in ("clean", "noise"):
+            raise InputError(f"unknown model.prediction {self.prediction!r}; choose from clean, noise")
+        if self.prediction == "noise" and spec["schedule"]["name"] == "cosine":
+            raise InputError("model.prediction=noise needs model.schedule.name=linear: cosine ends with no signal")
+        self.schedule = build_schedule(spec["schedule"])
+        self.stages = 2 if spec["drivers_first"] else 1
+        self.network = UNet(channels, self.states, len(process.conditions), rows, spec["widths"], spec["memory"])
+
+        self.register_buffer("mean", torch.zeros(rows, channels))
+        self.register_buffer("std", torch.ones(rows, channels))
+        self.register_buffer("middle", torch.zeros(len(process.conditions)))
+        self.register_buffer("reach", torch.ones(len(process.conditions)))
+        drivers = (torch.arange(rows) == 0)[:, None] | (torch.arange(channels) >= self.states)
+        self.register_buffer("drivers", drivers, persistent=False)
+        self.register_buffer("stage_of", ~drivers * (self.stages - 1), persistent=False)
+        holds = torch.arange(rows) // process.hold
+        together = (holds[:, None] == holds).float()
+        self.register_buffer("hold_average", together / together.sum(1, keepdim=True), persistent=False)
+
+    def fit_scaling(self, values: Tensor, conditions: Tensor) -> None:
+        """Set the scaling from training runs. First rows vary little, so they get their own."""
+        spread = values.std((0, 1)).clamp(min=1e-6)
+        self.mean[:], self.std[:] = values.mean((0, 1)), spread
+        first = values[:, 0, : self.states]
+        self.mean[0, : self.states] = first.mean(0)
+        self.std[0, : self.states] = torch.maximum(first.std(0, correction=0), spread[: self.states] / 10)
+        self.middle[:], self.reach[:] = conditions.mean(0), conditions.std(0, correction=0).clamp(min=0.05)
+
+    def scale(self, values: Tensor) -> Tensor:
+        """Turn physical units into the network's."""
+        return ((values - self.mean) / self.std).float()
+
+    def unscale(self, scaled: Tensor) -> Tensor:
+        """Turn the network's units into physical ones."""
+        return scaled * self.std + self.mean
+
+    def hold_inputs(self, x: Tensor) -> Tensor:
+        """Replace each input by its mean over the rows for which it is held."""
+        with torch.autocast(x.device.type, enabled=False):
+            return torch.cat([x[..., : self.states], self.hold_average.to(x) @ x[..., self.states :]], dim=2)
+
+    def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: Tensor) -> Tensor:
+        """Predict the clean run (batch, time, channel) for each run's `time` and `stage` (batch,).
+
+        Entries of earlier stages are taken as clean and returned as they are; those of later ones are ignored.
+        `conditions` (batch, condition) are in physical units.
+        """
+        current = stage[:, None, None]
+        settings = ((conditions - self.middle) / self.reach).float()
+        clean = self.network(x * (self.stage_of <= current), settings, time, stage.float()).float()
+        if self.prediction == "noise":
+            alpha, sigma = self.schedule(time[:, None, None])
+            clean = (x - sigma * clean) / alpha
+        if self.stages > 1:
+            clean = self.hold_inputs(clean)
+        return torch.where(self.stage_of < current, x, clean)

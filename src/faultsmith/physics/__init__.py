@@ -1,0 +1,1 @@
+"""The Process interface, its solvers and its residuals."""

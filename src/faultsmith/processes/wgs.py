@@ -1,0 +1,77 @@
+"""The water-gas shift, CO + H2O <=> CO2 + H2, in a cooled stirred tank.
+
+    r       = k0 exp(-Ea f_Ea / (R T)) (CO H2O - CO2 H2 / K),    ln K = K_slope / T - K_offset
+    dC_i/dt = (q/V)(C_feed,i - C_i) + nu_i r
+    dT/dt   = (q/V)(T_feed - T) - dH r / rho_Cp + UA f (Tc - T) / (V rho_Cp)
+
+Time is in minutes, concentrations in mol/L and temperatures in K.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from faultsmith.errors import InputError
+from faultsmith.physics.process import Dynamics, Process
+
+
+class WaterGasShift(Process):
+    """States CO, H2O, CO2, H2 and T; inputs Tc and q; conditions f (fouling) and f_Ea (catalyst decay)."""
+
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        super().__init__(spec)
+        for name, value in self.constants.items():
+            if name in ("V", "rho_Cp", "R", "T_feed") and value <= 0:
+                raise InputError(f"process.constants.{name} must be positive")
+            if name not in ("dH", "K_slope", "K_offset") and value < 0:
+                raise InputError(f"process.constants.{name} cannot be negative")
+
+    def dynamics(self, drive: Tensor) -> Dynamics:
+        return _Tank(self.constants, drive)
+
+
+class _Tank:
+    """The balances as dx/dt = source - decay x + effect r(x)."""
+
+    def __init__(self, constants: Mapping[str, Tensor], drive: Tensor) -> None:
+        c = constants
+        coolant, flow, fouling, catalyst_decay = drive
+        dilution = flow / c["V"]
+        cooling = fouling * (c["UA"] / (c["V"] * c["rho_Cp"]))
+        feed = torch.stack([c["CO_feed"], c["H2O_feed"], c["CO2_feed"], c["H2_feed"], c["T_feed"]])
+        self.source = feed.to(drive)[:, None] * dilution
+        self.source[4].addcmul_(cooling, coolant)
+        self.decay = torch.stack([dilution] * 4 + [dilution + cooling])
+        heating = -c["dH"] / c["rho_Cp"]
+        self.effect = torch.cat([heating.new_tensor([-1, -1, 1, 1]), heating[None]]).to(drive)[:, None]
+        # Both directions follow an Arrhenius law: ln k = log_factor - activation / T.
+        activation = catalyst_decay * (c["Ea"] / c["R"])
+        self.activation = torch.stack([activation, activation + c["K_slope"]])
+        log_k0 = c["k0"].log()
+        self.log_factor = torch.stack([log_k0, log_k0 + c["K_offset"]]).to(drive)[:, None]
+
+    def _rate_constants(self, state: Tensor) -> Tensor:
+        """Return the forward and reverse rate constants as (2, batch)."""
+        return torch.addcdiv(self.log_factor, self.activation, state[4], value=-1).exp_()
+
+    def __call__(self, state: Tensor) -> Tensor:
+        forward, reverse = self._rate_constants(state) * state[0:4:2] * state[1:4:2]
+        return torch.addcmul(self.source, self.decay, state, value=-1).addcmul_(self.effect, forward - reverse)
+
+    def resolvent(self, state: Tensor, shift: Tensor | float, damped: bool = False) -> Callable[[Tensor], Tensor]:
+        co, h2o, co2, h2, temperature = state
+        forward, reverse = self._rate_constants(state)
+        reverse = -reverse
+        slopes = [forward * h2o, forward * co, reverse * h2, reverse * co2]
+        if damped:
+            slopes.append(torch.zeros_like(temperature))
+        else:
+            heat = torch.addcmul(slopes[0] * co * self.activation[0], slopes[2] * co2, self.activation[1])
+            slopes.append(heat / temperature.square())
+        # The Jacobian is a diagonal plus one rank, so Sherman-Morrison stands in for an LU solve.
+        inverse = (self.decay + shift).reciprocal()
+        weights = torch.stack(slopes) * inverse
+        response = self.effect * inverse / (1 - self.effect.T @ weights)
+        return lambda vector: (vector * inverse).addcmul_(response, (weights * vector).sum(0))

@@ -22,13 +22,14 @@ from faultsmith.data.tables.options import Options
 from faultsmith.errors import InputError
 
 TEXT = pd.StringDtype("pyarrow")
-TOP_ROWS = 200  # the header is looked for in these
+TOP_ROWS = 100  # the header is looked for in these
 EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".prn", ".npz"} | EXCEL | PARQUET
 
-# (rows to skip, columns in the header, wanted positions) -> cells by position, indexed by row number
-Body = Callable[[int, int, list[int]], pd.DataFrame]
+# (rows to skip, columns in the header, wanted positions, those likely to hold plain numbers)
+# -> text or numbers by position, indexed by row number
+Body = Callable[[int, int, list[int], list[int]], pd.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -68,19 +69,14 @@ def open_grids(path: Path, options: Options, notes: Notes) -> list[Grid]:
         return _workbook(path, options)
     if suffix in PARQUET or suffix == ".npz":
         return [_arrays(path)]
-    try:
-        text = path.read_bytes().decode(options.encoding).removeprefix("\ufeff")
-    except UnicodeError:
-        raise InputError(
-            f"this is not {options.encoding} text; save it as UTF-8, or set table.encoding (such as cp1252 or utf-16)"
-        ) from None
-    except LookupError:
-        raise InputError(f"table.encoding={options.encoding} is not a known encoding") from None
-    lines = list(islice(io.StringIO(text[: 2**20], newline=""), TOP_ROWS))
-    grids = [_delimited(text, lines, delimiter, notes) for delimiter in "\t;|,"]
+    data = _utf8(path.read_bytes(), options.encoding)
+    head = data[: csv.field_size_limit()].decode(errors="ignore")
+    lines = list(islice(io.StringIO(head, newline=""), TOP_ROWS))
+    grids = [_delimited(data, lines, mark, notes) for mark in "\t;|," if mark in head or mark == ","]
     return grids + [
-        Grid([split(line.lstrip("#")) for line in lines], partial(_padded_body, text, notes))
+        Grid([split(line.lstrip("#")) for line in lines], partial(_padded_body, data, notes))
         for split in (_split_at_padding, str.split)
+        if " " in head or "\t" in head
     ]
 
 
@@ -92,19 +88,33 @@ def _natural(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
 
 
-def _delimited(text: str, lines: list[str], delimiter: str, notes: Notes) -> Grid:
-    reader = csv.reader((line[:100_000] for line in lines), delimiter=delimiter, skipinitialspace=True)
+def _utf8(data: bytes, encoding: str) -> bytes:
+    try:
+        if encoding == "utf-8" and data.isascii():
+            return data  # spares two copies of a large file
+        return data.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError:
+        raise InputError(
+            f"this is not {encoding} text; save it as UTF-8, or set table.encoding (such as cp1252 or utf-16)"
+        ) from None
+    except LookupError:
+        raise InputError(f"table.encoding={encoding} is not a known encoding") from None
+
+
+def _delimited(data: bytes, lines: list[str], delimiter: str, notes: Notes) -> Grid:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     top, line_counts = [], [0]
     for row in reader:
         top.append([cell.strip() for cell in row])
         line_counts.append(reader.line_num)
 
-    def body(skip: int, width: int, positions: list[int]) -> pd.DataFrame:
-        rest = text[sum(map(len, lines[: line_counts[skip]])) :]
-        cells = _regular_body(rest, delimiter, width, positions)
-        if cells is not None:
-            return cells.set_axis(cells.index + skip + 1)
-        rows = csv.reader(io.StringIO(rest, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    def body(skip: int, width: int, positions: list[int], numeric: list[int]) -> pd.DataFrame:
+        start = len("".join(lines[: line_counts[skip]]).encode())
+        for floats in (numeric, []) if numeric else ([],):
+            if (cells := _regular_body(data, start, delimiter, width, positions, floats)) is not None:
+                return cells.set_axis(cells.index + skip + 1)
+        text = io.StringIO(data[start:].decode(), newline="")
+        rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             return _ragged_body(list(rows), skip, width, positions, notes)
         except csv.Error as error:
@@ -113,28 +123,29 @@ def _delimited(text: str, lines: list[str], delimiter: str, notes: Notes) -> Gri
     return Grid(top, body)
 
 
-def _regular_body(text: str, delimiter: str, width: int, positions: list[int]) -> pd.DataFrame | None:
-    """Read quickly, or return None unless each line is one row of `width` cells."""
-    wanted = list(map(str, positions))
+def _regular_body(
+    data: bytes, start: int, delimiter: str, width: int, positions: list[int], floats: list[int]
+) -> pd.DataFrame | None:
+    """Read quickly, or return None unless each line is a row of `width` cells with plain numbers at `floats`."""
+    types = {str(position): pa.float64() if position in floats else pa.large_string() for position in positions}
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode()),
+            pa.BufferReader(memoryview(data)[start:]),
             pyarrow.csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
-                include_columns=wanted,
-                column_types=dict.fromkeys(wanted, pa.large_string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
+                include_columns=list(types), column_types=types, null_values=[""], strings_can_be_null=True
             ),
         )
     except pa.ArrowInvalid:
         return None
     # Arrow lets an open quote swallow the rows below it, and misses a quote that follows a space.
-    if '"' in text and (len(table) != text.count("\n", 0, -1) + 1 or f'{delimiter} "' in text):
+    if data.find(b'"', start) >= 0 and (
+        len(table) != data.count(b"\n", start, -1) + 1 or f'{delimiter} "'.encode() in data[start : start + 2**16]
+    ):
         return None
-    return table.to_pandas(types_mapper=lambda _: TEXT).set_axis(positions, axis=1)
+    cells = table.to_pandas(types_mapper={pa.large_string(): TEXT}.get, split_blocks=True, use_threads=False)
+    return cells.set_axis(positions, axis=1)
 
 
 def _ragged_body(rows: list[list[str]], skip: int, width: int, positions: list[int], notes: Notes) -> pd.DataFrame:
@@ -155,8 +166,8 @@ def _split_at_padding(line: str) -> list[str]:
     return re.split(r"\s{2,}|\t", line.strip())
 
 
-def _padded_body(text: str, notes: Notes, skip: int, width: int, positions: list[int]) -> pd.DataFrame:
-    lines = islice(io.StringIO(text, newline=""), skip, None)
+def _padded_body(data: bytes, notes: Notes, skip: int, width: int, positions: list[int], _: list[int]) -> pd.DataFrame:
+    lines = islice(io.StringIO(data.decode(), newline=""), skip, None)
     rows = [cells if len(cells := line.split()) == width else _split_at_padding(line) for line in lines]
     return _frame(rows, lambda row: len(row) == width, skip, positions, notes)
 
@@ -191,7 +202,7 @@ def _workbook(path: Path, options: Options) -> list[Grid]:
     def grid(name: str, sheet: pd.DataFrame) -> Grid:
         sheet = sheet.set_axis(sheet.index + 1)
         top = [list(map(spell, row)) for row in sheet.head(TOP_ROWS).to_numpy()]
-        return Grid(top, lambda skip, _, positions: sheet.iloc[skip:, positions].map(spell).astype(TEXT), name)
+        return Grid(top, lambda skip, _, wanted, __: sheet.iloc[skip:, wanted].map(spell).astype(TEXT), name)
 
     return [grid(name, sheet) for name, sheet in sheets.items() if options.sheet is None or name == str(options.sheet)]
 
@@ -201,12 +212,12 @@ def _arrays(path: Path) -> Grid:
         if path.suffix.lower() in PARQUET:
             frame = pyarrow.parquet.read_table(path).to_pandas(ignore_metadata=True)
         else:
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 frame = pd.DataFrame({name: array for name, array in archive.items() if np.ndim(array)})
     except (ValueError, OSError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise InputError(f"this is not a {path.suffix} table with one plain array a column ({error})") from None
 
-    def body(skip: int, width: int, positions: list[int]) -> pd.DataFrame:
+    def body(skip: int, width: int, positions: list[int], numeric: list[int]) -> pd.DataFrame:
         cells = frame.iloc[:, positions].set_axis(positions, axis=1).set_axis(frame.index + 1)
         return cells.astype({position: TEXT for position in positions if cells[position].dtype.kind not in "biufmM"})
 

@@ -9,7 +9,7 @@ from faultsmith.data.tables.files import Grid
 from faultsmith.data.tables.notes import Notes, listed
 from faultsmith.data.tables.options import Options
 from faultsmith.data.tables.record import Column
-from faultsmith.data.tables.units import measures
+from faultsmith.data.tables.units import NO_UNIT, measures
 from faultsmith.errors import InputError
 
 OTHER_NAMES = {"time": ["timestamp", "datetime", "elapsed time"], "run": ["run id", "run no", "run number"], "date": []}
@@ -27,6 +27,7 @@ class Layout:
     positions: dict[str, int]
     units: dict[str, str]
     first_row: int
+    numeric: list[int]  # positions at which to expect plain numbers
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def find_layout(grids: list[Grid], columns: Sequence[Column], time_unit: str, op
     below = header.grid.top[header.row + 1 :]
     preamble = next((index for index, row in enumerate(below) if _is_data(row, positions)), 0)
 
-    clocks = [place for row in below[preamble : preamble + 1] for place, cell in enumerate(row) if CLOCK.search(cell)]
+    sample = below[preamble] if below else []
+    clocks = [position for position, cell in enumerate(sample) if CLOCK.search(cell)]
     if "time" not in positions and len(clocks) == 1 and clocks[0] < len(header.names):
         positions["time"] = clocks[0]
         notes.say(f"Took the timestamps in column {clocks[0] + 1} as the time.")
@@ -63,19 +65,23 @@ def find_layout(grids: list[Grid], columns: Sequence[Column], time_unit: str, op
     units = {}
     for name in wanted:
         named = NAME_AND_UNIT.fullmatch(header.names[positions[name]])
+        if not named or named[2].strip().lower() in NO_UNIT:
+            continue
         # Brackets that are part of a tag, as in TI(101), hold no unit.
-        if named and (_fold(named[0]) != _fold(options.tag(name) or name) or measures(named[2], wanted[name])):
+        if _fold(named[0]) != _fold(options.tag(name) or name) or measures(named[2], wanted[name]):
             units[name] = named[2].strip()
     for row in filter(any, below[:preamble]):
         cells = {name: re.sub(r"^[(\[](.*)[)\]]$", r"\1", _cell(row, positions[name])) for name in wanted}
         if any(cell and measures(cell, wanted[name]) for name, cell in cells.items()):
             # The first cell of a unit row often says just "Unit".
-            units |= {name: cell for name, cell in cells.items() if cell and not cell.lower().startswith("unit")}
+            units |= {name: cell for name, cell in cells.items() if cell.lower() not in {*NO_UNIT, "unit", "units"}}
         else:
             notes.count("Skipped", 1, "row", "of words above the data")
     notes.count("Skipped", sum(map(any, header.grid.top[: max(header.row, 0)])), "row", "above the header")
     units |= {name: unit for name in wanted if (unit := options.unit(name)) is not None}
-    return Layout(header.grid, header.names, positions, units, header.row + 1 + preamble)
+    stamped = options.date_format or (clocks and positions.get("time") in clocks)
+    numeric = [positions[name] for name in wanted if options.decimal != "," and not (name == "time" and stamped)]
+    return Layout(header.grid, header.names, positions, units, header.row + 1 + preamble, numeric)
 
 
 def _find_header(grids: list[Grid], columns: Sequence[Column], options: Options, notes: Notes) -> _Header:
@@ -107,7 +113,8 @@ def _find_header(grids: list[Grid], columns: Sequence[Column], options: Options,
 
     lacking = [name for name in required if name not in best.matches]
     if lacking or not any(column.name in best.matches for column in columns):
-        if all(map(_is_reading, filter(None, best.names))):
+        # No name begins with a letter; the e of 1e-3 begins nothing.
+        if not re.search(r"\b[^\W\d]", " ".join(best.names)):
             raise InputError("there is no header row; name the columns in order with table.header=[...]")
         asked = [name if tags[name][0] == name else f"{tags[name][0]} (for {name})" for name in lacking]
         raise InputError(

@@ -45,13 +45,18 @@ def read_numbers(cells: pd.DataFrame, decimal: str | None, notes: Notes) -> dict
             if not readable.any() and any(word.strip()[:1].isdigit() for word in words):
                 raise InputError(f"{_first(name, cells[name], (text != '').to_numpy(bool))}, which is not a number")
             notes.say(f"Took {listed((repr(word.strip()) for word in words), most=3)} as missing.")
-    return {name: np.where(np.isinf(values), np.nan, values) for name, values in numbers.items()}
+    return {name: _without_infinities(values) for name, values in numbers.items()}
+
+
+def _without_infinities(values: np.ndarray) -> np.ndarray:
+    infinite = np.isinf(values)
+    return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 def _plain(cells: pd.Series, decimal: str | None) -> np.ndarray | None:
     """Return the column if it holds nothing but numbers as a program writes them."""
     if cells.dtype.kind in "biuf":
-        return cells.to_numpy(float, na_value=np.nan)
+        return cells.to_numpy(float)
     if cells.dtype.kind != "O":
         raise InputError(f"{cells.name} holds times, not numbers")
     try:
@@ -66,8 +71,11 @@ def _floats(cells: pd.Series) -> np.ndarray:
 
 
 def _tidy(cells: pd.Series) -> pd.Series:
-    text = cells.fillna("").str.strip().str.lstrip("'").str.replace("\u2212", "-", regex=False)
-    text = text.str.replace("(\\d)[ '\u2019\u00a0\u202f](\\d{3})", r"\1\2", regex=True)
+    text = cells.fillna("")
+    if text.str.contains("[^ -~]").any():
+        text = text.str.normalize("NFKC")  # full-width digits and no-break spaces
+    text = text.str.strip().str.lstrip("'").str.replace("\u2212", "-", regex=False)
+    text = text.str.replace("(\\d)[ '\u2019](\\d{3})", r"\1\2", regex=True)
     return text.str.replace(r"(\d)[dD]([+-]\d)", r"\1e\2", regex=True)  # Fortran's exponent
 
 

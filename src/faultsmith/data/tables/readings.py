@@ -90,10 +90,10 @@ def read_file(
 
 def _data_rows(layout: Layout, notes: Notes) -> pd.DataFrame:
     """Return the wanted cells by channel, without empty rows and repeats of the header."""
-    body = layout.grid.body(layout.first_row, len(layout.names), sorted(set(layout.positions.values())))
-    cells = pd.DataFrame({name: body[position] for name, position in layout.positions.items()})
+    body = layout.grid.body(layout.first_row, len(layout.names), sorted(set(layout.positions.values())), layout.numeric)
+    cells = pd.DataFrame({name: body[position] for name, position in layout.positions.items()}, copy=False)
     empty, repeated = np.ones(len(cells), bool), np.ones(len(cells), bool)
-    for name, position in layout.positions.items():
+    for name, position in reversed(layout.positions.items()):
         if not (empty.any() or repeated.any()):
             break
         if cells[name].dtype.kind == "O":
@@ -112,9 +112,10 @@ def _data_rows(layout: Layout, notes: Notes) -> pd.DataFrame:
 
 def _runs(cells: pd.Series, notes: Notes) -> tuple[np.ndarray, list[str]]:
     """Return (row,) indices, -1 for no run, and the ids in order of first appearance."""
-    if cells.dtype.kind == "O":
-        cells = cells.str.strip().replace("", None)
     runs, unique = pd.factorize(cells)
+    if cells.dtype.kind == "O":
+        tidied, unique = pd.factorize(pd.Series(unique).str.strip().replace("", None))
+        runs = np.append(tidied, -1)[runs]
     ids = [str(int(run)) if isinstance(run, float) and run.is_integer() else str(run) for run in unique.tolist()]
     if (runs >= 0).sum() == len(ids) < len(runs) and ids:
         notes.say("Each run id is written once, so it is carried down to the rows below it.")

@@ -71,7 +71,7 @@ def cut_windows(record: Record, rows: int, shortest: int) -> Windows:
     notes.count("Dropped", sizes.sum() - lengths.sum(), "row", f"in pieces shorter than {shortest} rows")
     notes.count("Lost", len(set(record.labels) - set(labels)), "whole run", "that way")
     times = record.times[stretch] + offsets * record.dt
-    return Windows(record.values[picks], lengths, labels, times, record.notes + notes.sentences())
+    return Windows(record.values.take(picks, axis=0), lengths, labels, times, record.notes + notes.sentences())
 
 
 def places_within(sizes: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def resample(
     firsts = np.flatnonzero(new_piece)
     sizes = np.diff(firsts, append=len(ticks))
     local = _since(ticks, new_piece)
-    values = np.stack([readings.values[column.name] for column in columns], axis=1)
+    values = np.array([readings.values[column.name] for column in columns]).T
     piece, offsets, starts = np.arange(len(firsts)), np.zeros(len(firsts)), np.r_[firsts, len(ticks)]
 
     if np.abs(local - places_within(sizes)).max() > ON_TIME or np.isnan(values).any():

@@ -9,7 +9,7 @@ from pandas.tseries.api import guess_datetime_format
 from faultsmith.data.tables.options import Options
 from faultsmith.errors import InputError
 
-STAMP = r"\d:\d\d|\d[./-]\w+[./-]\d|\d{8}T\d"
+STAMP = r"\d:\d\d|\d[./-](?:\d+|[A-Za-z]+)[./-]\d|\d{8}T\d|[A-Za-z]{3}.* \d{4}$"
 TIME_OF_DAY = r"(?i)(?:\d+ days?,? )?\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?"
 
 

@@ -1,7 +1,8 @@
 # The water-gas shift, CO + H2O <=> CO2 + H2, in a cooled stirred tank. See docs/reactor.md.
 name: wgs
 rows: 100
-dt: 0.1  # min between rows
+dt: 0.1  # between rows
+time_unit: min
 hold: 10  # rows for which the inputs stay constant
 
 # range: where first rows and inputs are drawn. limits: what is physically possible.
@@ -11,10 +12,13 @@ states:
   H2O: {unit: mol/L, range: [3.0, 3.5], limits: [0, 10], noise: 0.01}
   CO2: {unit: mol/L, range: [0.2, 0.2], limits: [0, 10], noise: 0.01}
   H2: {unit: mol/L, range: [0.2, 0.2], limits: [0, 10], noise: 0.01}
-  T: {unit: K, range: [500, 550], limits: [200, 1200], noise: 1.0}
+  T: {unit: K, range: [500, 550], limits: [290, 1200], noise: 1.0}
 inputs:
-  Tc: {unit: K, range: [350, 500], limits: [250, 800], noise: 1.0}
+  Tc: {unit: K, range: [350, 500], limits: [290, 800], noise: 1.0}
   q: {unit: L/min, range: [70, 150], limits: [0, 1000], noise: 1.0}
+
+headline: T  # the state whose errors lead the reports
+sensors: [T, Tc, q]  # what a plant without analysers measures
 
 # Conditions outside these ranges are refused.
 conditions:
@@ -39,6 +43,7 @@ regions:
 probes:
   interpolation: {f: 0.72, f_Ea: 1.30}
   extrapolation: {f: 0.55, f_Ea: 1.55}
+  rare_region: {f: [0.5, 0.6], f_Ea: [1.5, 1.6]}
 
 constants:
   V: 100.0  # L
@@ -57,8 +62,8 @@ constants:
   T_feed: 550.0  # K
 
 hazard:
-  peak: {channel: T, from_row: 10, safe: 650.0, span: 100.0, weight: 0.25}
-  product: {channel: H2, ideal: 1.5, weight: 0.75}
+  overheating: {weight: 0.25, from_row: 10, safe: 650.0, span: 100.0}  # K; the start-up is exempt
+  lost_yield: {weight: 0.75, ideal: 1.5}  # mol/L of H2
   thresholds: {slight: 0.15, extreme: 0.35, disaster: 0.60}  # where each class begins
 
 solver:

@@ -13,10 +13,14 @@ from faultsmith.physics.process import Process
 from faultsmith.physics.solve import solve
 
 
+def derive_seed(seed: int, purpose: str) -> int:
+    """Return a seed of its own for each purpose, which keeps test runs out of training."""
+    return int.from_bytes(hashlib.sha256(f"{seed}/{purpose}".encode()).digest()[:7])
+
+
 def stream(seed: int, purpose: str) -> torch.Generator:
-    """Return random numbers that no other seed or purpose shares, which keeps test runs out of training."""
-    digest = hashlib.sha256(f"{seed}/{purpose}".encode()).digest()
-    return torch.Generator().manual_seed(int.from_bytes(digest[:4]))
+    """Return the random numbers for one purpose."""
+    return torch.Generator().manual_seed(derive_seed(seed, purpose))
 
 
 def draw_conditions(
@@ -49,6 +53,11 @@ def simulate_runs(process: Process, conditions: Tensor, rng: torch.Generator) ->
 def simulate_region(process: Process, region: str, count: int, rng: torch.Generator) -> Runs:
     """Simulate `count` runs across a region."""
     return simulate_runs(process, draw_conditions(process, region, count, rng), rng)
+
+
+def add_noise(values: Tensor, noise: Tensor, rng: torch.Generator) -> Tensor:
+    """Return runs as sensors would report them, given each channel's standard deviation."""
+    return values + noise.to(values) * torch.randn(values.shape, generator=rng, dtype=values.dtype)
 
 
 def _uniform(low: Tensor, high: Tensor, shape: tuple[int, ...], rng: torch.Generator) -> Tensor:

@@ -23,7 +23,6 @@ class Denoiser(nn.Module):
     std: Tensor
     middle: Tensor
     reach: Tensor
-    drivers: Tensor
     stage_of: Tensor
     hold_average: Tensor
 
@@ -31,8 +30,6 @@ class Denoiser(nn.Module):
         super().__init__()
         self.states, channels, rows = len(process.states), len(process.channels), process.rows
         self.prediction = spec["prediction"]
-        if self.prediction not in ("clean", "noise"):
-            raise InputError(f"unknown model.prediction {self.prediction!r}; choose from clean, noise")
         if self.prediction == "noise" and spec["schedule"]["name"] == "cosine":
             raise InputError("model.prediction=noise needs model.schedule.name=linear: cosine ends with no signal")
         self.schedule = build_schedule(spec["schedule"])
@@ -44,7 +41,6 @@ class Denoiser(nn.Module):
         self.register_buffer("middle", torch.zeros(len(process.conditions)))
         self.register_buffer("reach", torch.ones(len(process.conditions)))
         drivers = (torch.arange(rows) == 0)[:, None] | (torch.arange(channels) >= self.states)
-        self.register_buffer("drivers", drivers, persistent=False)
         self.register_buffer("stage_of", ~drivers * (self.stages - 1), persistent=False)
         holds = torch.arange(rows) // process.hold
         together = (holds[:, None] == holds).float()
@@ -72,18 +68,26 @@ class Denoiser(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             return torch.cat([x[..., : self.states], self.hold_average.to(x) @ x[..., self.states :]], dim=2)
 
-    def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: Tensor) -> Tensor:
-        """Predict the clean run (batch, time, channel) for each run's `time` and `stage` (batch,).
+    def tie(self, noise: Tensor) -> Tensor:
+        """Give each hold of an input one unit normal draw, since a held input is one unknown."""
+        if self.stages == 1:
+            return noise
+        tied = self.hold_inputs(noise)
+        tied[..., self.states :] *= self.hold_average.diagonal().rsqrt()[:, None]
+        return tied
+
+    def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: int) -> Tensor:
+        """Predict the entries of `stage` in clean runs (batch, time, channel), from noisy ones at `time` (batch,).
 
         Entries of earlier stages are taken as clean and returned as they are; those of later ones are ignored.
         `conditions` (batch, condition) are in physical units.
         """
-        current = stage[:, None, None]
-        settings = ((conditions - self.middle) / self.reach).float()
-        clean = self.network(x * (self.stage_of <= current), settings, time, stage.float()).float()
+        settings, last = ((conditions - self.middle) / self.reach).float(), stage == self.stages - 1
+        out = self.network(x * (self.stage_of <= stage), settings, time, stage, recall=last).float()
+        alpha, sigma = self.schedule(time[:, None, None])
         if self.prediction == "noise":
-            alpha, sigma = self.schedule(time[:, None, None])
-            clean = (x - sigma * clean) / alpha
-        if self.stages > 1:
-            clean = self.hold_inputs(clean)
-        return torch.where(self.stage_of < current, x, clean)
+            out = (x - sigma * out) / alpha
+        if not last:
+            # The drivers are nearly independent, so the network only has to mend the Gaussian answer.
+            out = self.hold_inputs(alpha * x + sigma * out)
+        return torch.where(self.stage_of < stage, x, out)

@@ -53,7 +53,8 @@ class Memory(nn.Module):
 class UNet(nn.Module):
     """Maps channels and conditions to channels, halving time between `widths`.
 
-    With `memory`, an LSTM of that width writes the first `states` channels from the second row on.
+    With `memory`, an LSTM of that width writes the first `states` channels from the second row on,
+    unless `recall` is off.
     """
 
     def __init__(
@@ -69,10 +70,10 @@ class UNet(nn.Module):
         self.head = nn.Linear(top, channels)
         self.memory = Memory(columns, top, memory, states) if memory else None
 
-    def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: Tensor) -> Tensor:
-        """Map x (batch, time, channel), conditions (batch, condition), time and stage (batch,) to x's shape."""
+    def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: int, recall: bool = True) -> Tensor:
+        """Map x (batch, time, channel), conditions (batch, condition), and time (batch,) to x's shape."""
         angles = time[:, None] * torch.logspace(0, 2, FREQUENCIES, device=x.device)
-        context = self.context(torch.cat([angles.sin(), angles.cos(), stage[:, None], conditions], dim=1))
+        context = self.context(torch.cat([angles.sin(), angles.cos(), torch.full_like(angles[:, :1], stage), conditions], dim=1))
         rows = torch.cat([x, conditions[:, None].expand(-1, x.shape[1], -1)], dim=2)
         h = self.stem(rows[:, None].permute(0, 3, 1, 2)) + self.position
         skips: list[Tensor] = []
@@ -83,7 +84,7 @@ class UNet(nn.Module):
             h = block(torch.cat([functional.interpolate(h, size=skip.shape[2:]), skip], dim=1), context)
         features = h.squeeze(2).transpose(1, 2)
         out = self.head(features)
-        if self.memory is not None:
+        if self.memory is not None and recall:
             states = self.memory(rows, features)
             out[:, 1:, : states.shape[2]] = states
         return out

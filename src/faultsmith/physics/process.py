@@ -63,6 +63,18 @@ class Process(ABC):
     def dynamics(self, drive: Tensor) -> Dynamics:
         """Return the equations for `drive`: inputs, then conditions, as (input + condition, batch)."""
 
+    @abstractmethod
+    def hazard(self, values: Tensor) -> dict[str, Tensor]:
+        """Return the contributions (batch,) whose sum is each run's hazard score."""
+
+    def indicators(self, values: Tensor) -> dict[str, Tensor]:
+        """Return the figures (batch,) by whose distributions generated runs are compared with true ones."""
+        return self.hazard(values)
+
+    def noise(self) -> Tensor:
+        """Return each channel's sensor noise (channel,), as a standard deviation."""
+        return torch.tensor([channel.noise for channel in self.channels], dtype=torch.float64)
+
     def bounds(self, kind: str) -> Tensor:
         """Return each channel's "range" or "limits" as (2, channel)."""
         return torch.tensor([getattr(channel, kind) for channel in self.channels], dtype=torch.float64).T

@@ -27,9 +27,23 @@ class WaterGasShift(Process):
                 raise InputError(f"process.constants.{name} must be positive")
             if name not in ("dH", "K_slope", "K_offset") and value < 0:
                 raise InputError(f"process.constants.{name} cannot be negative")
+        if not 0 <= spec["hazard"]["overheating"]["from_row"] < self.rows:
+            raise InputError("process.hazard.overheating.from_row must be less than process.rows")
 
     def dynamics(self, drive: Tensor) -> Dynamics:
         return _Tank(self.constants, drive)
+
+    def indicators(self, values: Tensor) -> dict[str, Tensor]:
+        start = self.spec["hazard"]["overheating"]["from_row"]
+        return {"yield": values[..., 3].mean(1), "peak": values[:, start:, 4].amax(1)}
+
+    def hazard(self, values: Tensor) -> dict[str, Tensor]:
+        heat, product = self.spec["hazard"]["overheating"], self.spec["hazard"]["lost_yield"]
+        indicators = self.indicators(values)
+        return {
+            "overheating": heat["weight"] * ((indicators["peak"] - heat["safe"]) / heat["span"]).clamp(min=0),
+            "lost_yield": product["weight"] * (1 - indicators["yield"] / product["ideal"]).clamp(0, 1),
+        }
 
 
 class _Tank:

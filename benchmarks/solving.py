@@ -1,0 +1,116 @@
+"""Time the simulator beside CasADi's CVODES and SciPy's LSODA, on the same runs and the same cores.
+
+Each peer runs at a tolerance at which it is less accurate than we are, and restarts only where the inputs change.
+Every solver gets one process for each core. Errors are against LSODA at 1e-10.
+"""
+
+import argparse
+import math
+import multiprocessing
+import os
+import time
+from functools import cache
+
+import casadi
+import numpy as np
+import torch
+from scipy.integrate import odeint
+
+from faultsmith import config
+from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.physics.solve import solve
+from faultsmith.processes import build_process
+
+PROCESS = build_process(config.load("simulate")["process"])
+CHECKED = 500  # runs on which errors are measured
+
+
+def derivative(state, drive, exp=math.exp):
+    co, h2o, co2, h2, temperature = state
+    coolant, flow, fouling, decay = drive
+    reverse = co2 * h2 * exp(4.33 - 4577.8 / temperature)
+    rate = 1e10 * exp(-7.2e4 / 8.314 * decay / temperature) * (co * h2o - reverse)
+    dilution = flow / 100
+    heating = 4.1e4 / 239 * rate + 5e4 / 23900 * fouling * (coolant - temperature)
+    return [
+        dilution * (1.5 - co) - rate,
+        dilution * (3 - h2o) - rate,
+        rate - dilution * co2,
+        rate - dilution * h2,
+        dilution * (550 - temperature) + heating,
+    ]
+
+
+def lsoda(start, drive, tolerance):
+    times = 0.1 * np.arange(11)
+    rate = lambda state, _, drive: derivative(state.tolist(), drive)  # noqa: E731
+    return odeint(rate, start, times, (drive.tolist(),), rtol=tolerance, atol=tolerance, mxstep=20_000)[1:]
+
+
+@cache
+def cvodes_integrator(tolerance):
+    state, drive = casadi.SX.sym("x", 5), casadi.SX.sym("p", 4)
+    rate = casadi.vertcat(*derivative(casadi.vertsplit(state), casadi.vertsplit(drive), casadi.exp))
+    options = {"reltol": tolerance, "abstol": tolerance}
+    hold = casadi.integrator("hold", "cvodes", {"x": state, "p": drive, "ode": rate}, 0, 0.1 * np.arange(1, 11), options)
+    start, drives = casadi.MX.sym("x0", 5), casadi.MX.sym("drives", 4, 10)
+    states = [start]
+    for index in range(10):
+        states.append(hold(x0=states[-1][:, -1], p=drives[:, index])["xf"])
+    return casadi.Function("run", [start, drives], [casadi.horzcat(*states)[4, :100]])
+
+
+def temperatures(solver, values, conditions, tolerance):
+    """Return T (run, time) as one solver finds it."""
+    if solver == "faultsmith":
+        return solve(PROCESS, torch.from_numpy(values), torch.from_numpy(conditions))[..., 4].numpy()
+    solved = []
+    for run, settings in zip(values, conditions, strict=True):
+        drives = np.column_stack([run[::10, 5:], np.tile(settings, (10, 1))])
+        if solver == "CVODES":
+            solved.append(cvodes_integrator(tolerance)(run[0, :5], drives.T).full()[0])
+        else:
+            states = [run[:1, :5]]
+            for drive in drives:
+                states.append(lsoda(states[-1][-1], drive, tolerance))
+            solved.append(np.concatenate(states)[:100, 4])
+    return np.array(solved)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=4000)
+    count = parser.parse_args().runs
+    torch.set_num_threads(1)
+    rng = stream(1, "benchmark")
+    runs = simulate_runs(PROCESS, draw_conditions(PROCESS, "rare", count, rng, {"f": [0.5, 1], "f_Ea": [1, 1.6]}), rng)
+    values, conditions = runs.values.numpy(), runs.conditions.numpy()
+    checked = values[:CHECKED], conditions[:CHECKED]
+    exact = temperatures("LSODA", *checked, 1e-10)
+
+    def error(solver, tolerance):
+        return np.quantile(np.sqrt(((temperatures(solver, *checked, tolerance) - exact) ** 2).mean(1)), 0.99)
+
+    errors, tolerances = {"faultsmith": error("faultsmith", None)}, {"faultsmith": None}
+    for solver in ("CVODES", "LSODA"):
+        # The tightest tolerance at which the peer is still no more accurate than we are.
+        for tolerance in (1e-5, 3e-6, 1e-6, 3e-7, 1e-7, 3e-8):
+            if (found := error(solver, tolerance)) < errors["faultsmith"] and solver in errors:
+                break
+            errors[solver], tolerances[solver] = found, tolerance
+
+    print(f"{count} runs\n{'cores':>5} {'solver':<11} {'p99 T error':>11} {'runs/s':>8} {'our lead':>9}")
+    for cores in sorted({1, os.cpu_count()}):
+        with multiprocessing.get_context("fork").Pool(cores) as pool:
+            shares = list(zip(np.array_split(values, cores), np.array_split(conditions, cores), strict=True))
+            speeds = {}
+            for solver, tolerance in tolerances.items():
+                start = time.perf_counter()
+                pool.starmap(temperatures, [(solver, *share, tolerance) for share in shares])
+                speeds[solver] = count / (time.perf_counter() - start)
+                lead = speeds["faultsmith"] / speeds[solver]
+                print(f"{cores:>5} {solver:<11} {errors[solver]:>9.4f} K {speeds[solver]:>8.0f} {lead:>8.1f}x")
+
+
+if __name__ == "__main__":
+    main()

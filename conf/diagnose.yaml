@@ -1,0 +1,10 @@
+defaults:
+  - job
+  - table: default
+  - _self_
+  - experiment: default
+
+checkpoint: ???
+file: ???
+per_step: false  # a row for every time step, judged from the run so far
+out: null  # .csv, .parquet or .npz; by default verdicts.csv in the run's folder

@@ -1,0 +1,26 @@
+# What every command shares.
+defaults:
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+
+hydra:
+  run:
+    dir: outputs/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: outputs/sweep/${now:%Y-%m-%d_%H-%M-%S_%f}
+  output_subdir: null
+  job:
+    name: ${hydra.job.config_name}
+  help:
+    template: |
+      ${hydra.help.header}
+
+      Usage: faultsmith ${hydra.job.config_name} [-m] KEY=VALUE ...
+
+      Groups (group=option):
+      $APP_CONFIG_GROUPS
+      Settings (key.subkey=value):
+      $CONFIG

@@ -1,0 +1,6 @@
+name: wandb
+project: faultsmith
+entity: null
+group: null  # by default the name of the sweep or study
+mode: auto  # online where you are logged in and the data are not your own; or online, or offline
+timeout: 20  # s to wait for the server

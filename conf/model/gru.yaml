@@ -1,0 +1,24 @@
+defaults:
+  - _self_
+  - optional recipes/gru@_here_: ${experiment}
+
+name: gru
+channels: null  # by default all; or a list such as [T,Tc,q]
+width: 32
+layers: 1
+pooling: true  # the head also sees running means and extremes
+early: true  # learn a verdict at every row, not only the last
+side_weight: 1.0  # of the losses on the hazard score and the causes; 0 gives a plain classifier
+noise: true  # train on sensor noise of random strength
+
+# Runs added to the observed ones.
+source: generator  # or equations, or jitter
+add: all  # classes across observed and rare conditions; or disasters, from the rare region
+
+baselines: false  # also score a threshold alarm and boosted trees on the same runs
+
+steps: 1000
+batch_size: 64
+optimizer: muon
+learning_rate: 0.012
+decay: true

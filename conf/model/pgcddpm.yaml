@@ -1,0 +1,12 @@
+defaults:
+  - cddpm
+  - _self_
+  - optional recipes/pgcddpm@_here_: ${experiment}
+
+name: pgcddpm
+physics_weight: 1.0  # scales both terms below; 0 trains exactly as cddpm
+residual_weight: 0.3  # of the physics loss
+collocation_weight: 6.0  # of the denoising loss on runs solved from the equations
+collocation_batch: 32  # such runs a step, over all devices
+
+sampler: {physics: true}

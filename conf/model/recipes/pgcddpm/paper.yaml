@@ -1,0 +1,2 @@
+collocation_weight: 0
+sampler: {physics: false}

@@ -1,0 +1,5 @@
+# The three models, each under its own name, as in pgcddpm.physics_weight=3.
+defaults:
+  - model@cddpm: cddpm
+  - model@pgcddpm: pgcddpm
+  - model@gru: gru

@@ -1,0 +1,8 @@
+defaults:
+  - training
+  - model: pgcddpm
+  - _self_
+  - experiment: default
+
+generator: null  # for model=gru: a generator's checkpoint, which supplies the missing runs
+checkpoint: null  # a checkpoint of this model to resume from

@@ -1,0 +1,9 @@
+# What every command that trains shares.
+defaults:
+  - job
+  - data: simulated
+  - table: default
+  - process: wgs
+  - trainer: default
+  - logger: wandb
+  - sampler: default

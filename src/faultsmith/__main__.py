@@ -1,0 +1,3 @@
+from faultsmith.cli import main
+
+main()

@@ -1,0 +1,116 @@
+"""The commands as functions, for notebooks. `overrides` are those of the command line."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from faultsmith import config
+from faultsmith.files import read_json
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Location = str | PathLike[str]
+Conditions = Mapping[str, float | Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finished job's folder and the contents of its metrics.json."""
+
+    folder: Path
+    metrics: dict[str, float]
+
+    @property
+    def checkpoint(self) -> Path:
+        """The weights that a training job left."""
+        return self.folder / "checkpoints" / "last.ckpt"
+
+    @property
+    def report(self) -> Path:
+        """The page that a study or an ablation left."""
+        return self.folder / "report.html"
+
+
+def simulate(
+    runs: int | None = None,
+    conditions: Conditions | None = None,
+    *,
+    seed: int | None = None,
+    overrides: Sequence[str] = (),
+) -> DataFrame:
+    """Solve the equations and return a row for each time step. A condition is a number or a range."""
+    return _table("simulate", overrides, runs=runs, conditions=conditions, seed=seed)
+
+
+def generate(
+    checkpoint: Location,
+    runs: int | None = None,
+    conditions: Conditions | None = None,
+    *,
+    severity: str | None = None,
+    inputs: Location | None = None,
+    opening: Location | None = None,
+    opening_rows: int | None = None,
+    seed: int | None = None,
+    overrides: Sequence[str] = (),
+) -> DataFrame:
+    """Generate runs from a checkpoint and return a row for each time step."""
+    given = {"inputs": inputs, "opening": opening, "opening_rows": opening_rows}
+    order = {"runs": runs, "conditions": conditions, "severity": severity}
+    return _table("generate", overrides, checkpoint=checkpoint, seed=seed, **order, **given)
+
+
+def diagnose(
+    checkpoint: Location, file: Location, *, per_step: bool | None = None, overrides: Sequence[str] = ()
+) -> DataFrame:
+    """Return a verdict for each run of a table, or for each of its time steps."""
+    return _table("diagnose", overrides, checkpoint=checkpoint, file=file, per_step=per_step)
+
+
+def train(
+    model: str = "pgcddpm",
+    folder: Location | None = None,
+    *,
+    generator: Location | None = None,
+    overrides: Sequence[str] = (),
+) -> Outcome:
+    """Train "pgcddpm", "cddpm" or "gru". `generator` is a checkpoint that supplies a GRU's missing runs."""
+    return _job("train", folder, [f"model={model}", *overrides], generator=generator)
+
+
+def study(folder: Location | None = None, *, overrides: Sequence[str] = ()) -> Outcome:
+    """Run the whole study, carrying on from what `folder` already holds."""
+    return _job("study", folder, overrides)
+
+
+def ablate(folder: Location | None = None, *, overrides: Sequence[str] = ()) -> Outcome:
+    """Run the ablation, carrying on from what `folder` already holds."""
+    return _job("ablate", folder, overrides)
+
+
+def _settings(command: str, overrides: Sequence[str], arguments: Mapping[str, Any]) -> config.Config:
+    given = {key: value for key, value in arguments.items() if value is not None}
+    settings = config.load(command, [*(f"{key}=given" for key in given if key in ("checkpoint", "file")), *overrides])
+    settings |= {key: str(value) if isinstance(value, PathLike) else value for key, value in given.items()}
+    config.check(settings)
+    return settings
+
+
+def _table(command: str, overrides: Sequence[str], **arguments: Any) -> DataFrame:
+    settings = _settings(command, overrides, arguments)
+    job = importlib.import_module(f"faultsmith.jobs.{command}")
+    return importlib.import_module("pandas").concat(job.frames(settings), ignore_index=True)
+
+
+def _job(command: str, folder: Location | None, overrides: Sequence[str], **arguments: Any) -> Outcome:
+    settings = _settings(command, overrides, arguments)
+    place = Path(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").absolute()
+    importlib.import_module(f"faultsmith.jobs.{command}").run(settings, place)
+    return Outcome(place, read_json(place / "metrics.json"))

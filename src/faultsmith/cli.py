@@ -1,0 +1,91 @@
+"""The command line. Heavy imports wait until the settings are known to be good."""
+
+import importlib
+import logging
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from faultsmith import config
+from faultsmith.errors import FaultsmithError, InputError
+
+COMMANDS = {
+    "study": "Simulate, train the generators and diagnosers, and write report.html.",
+    "simulate": "Solve a process's equations and write the runs to a table.",
+    "train": "Train model=pgcddpm, cddpm or gru. With -m, sweep over comma-separated values.",
+    "generate": "Write runs from a generator's checkpoint.",
+    "diagnose": "Write a verdict for each run of a table, from a diagnoser's checkpoint.",
+    "ablate": "Train the generator with and without each of its physics terms, and compare.",
+}
+USAGE = "\n".join(
+    [
+        "Usage: faultsmith COMMAND [KEY=VALUE ...]\n",
+        *(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()),
+        "\nfaultsmith COMMAND --help lists its settings.",
+    ]
+)
+
+
+def main(command: str | None = None) -> None:
+    """Run a command, by default the first argument."""
+    arguments = sys.argv[1:]
+    command = command or (arguments.pop(0) if arguments else "--help")
+    if command in ("-h", "--help", "--version"):
+        print(version("faultsmith") if command == "--version" else USAGE)
+        return
+    show_messages()
+    try:
+        if command not in COMMANDS:
+            raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
+        _launch(command, arguments)
+    except config.CONFIG_ERRORS as error:
+        sys.exit(f"faultsmith: {config.explain(error)}")
+    except (FaultsmithError, OSError) as error:
+        sys.exit(f"faultsmith: {error}")
+    except KeyboardInterrupt:
+        print("faultsmith: interrupted", file=sys.stderr)
+        sys.exit(130)
+
+
+def show_messages() -> None:
+    """Send the package's progress messages to standard error."""
+    log = logging.getLogger("faultsmith")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+
+
+def _launch(command: str, arguments: list[str]) -> None:
+    swept: dict[Path, list[str]] = {}
+
+    @hydra.main(str(config.CONF), command, version_base="1.3")
+    def job(composed: DictConfig) -> None:
+        launch = HydraConfig.get()
+        folder = Path(launch.runtime.output_dir)
+        settings = config.plain(composed)
+        if launch.mode == RunMode.MULTIRUN:
+            if settings.get("out"):
+                raise InputError(
+                    "every job of a sweep would overwrite out=; leave it out to get a table in each folder"
+                )
+            if command == "train":
+                swept[folder] = list(launch.overrides.task)
+                settings["logger"]["group"] = settings["logger"].get("group") or folder.parent.name
+        importlib.import_module(f"faultsmith.jobs.{command}").run(settings, folder)
+
+    if {"-h", "--help"} & set(arguments):
+        arguments.append(f"hydra.help.header='{COMMANDS[command].replace(chr(39), chr(92) + chr(39))}'")
+    # Hydra's parser takes the overrides only as one unbroken group.
+    overrides = [item for item in arguments if "=" in item and not item.startswith("-")]
+    sys.argv = [sys.argv[0], *config.prepare(overrides), *(item for item in arguments if item not in overrides)]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
+    try:
+        job()
+    finally:
+        if swept:
+            importlib.import_module("faultsmith.jobs.sweep").compare(swept)

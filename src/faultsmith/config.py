@@ -1,0 +1,121 @@
+"""Compose and check the settings of a job. Jobs get them as plain dictionaries."""
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from faultsmith.errors import InputError
+
+Config = dict[str, Any]
+_PACKAGED = Path(__file__).parent / "conf"
+CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf"
+CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
+
+OmegaConf.register_new_resolver(
+    "digest", lambda text: f"-{hashlib.sha256(text.encode()).hexdigest()[:8]}" if text else "", replace=True
+)
+
+
+def _whole(least: int) -> Callable[[Any], bool]:
+    return lambda value: type(value) is int and value >= least
+
+
+def _number(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < math.inf
+
+
+# What a setting must be, by the last part of its key. One whose default is null may also be null.
+RULES: list[tuple[str, Callable[[Any], bool], str]] = [
+    (
+        "a whole number above 0",
+        _whole(1),
+        "runs steps max_steps batch_size collocation_batch width layers devices seeds opening_rows draws_per_run "
+        "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
+        "sensors_steps case_steps val_check_interval log_every_n_steps rows hold",
+    ),
+    ("a whole number, 0 or more", _whole(0), "seed memory from_row"),
+    (
+        "a number, 0 or more",
+        _number,
+        "physics_weight residual_weight collocation_weight side_weight robust gradient_clip_val weight share",
+    ),
+    (
+        "a number above 0",
+        lambda value: _number(value) and value > 0,
+        "learning_rate tolerance timeout dt rtol atol span ideal",
+    ),
+    (
+        "true or false",
+        lambda value: type(value) is bool,
+        "physics per_step drivers_first decay pooling early noise baselines",
+    ),
+    (
+        "a list of whole numbers above 0",
+        lambda value: isinstance(value, list) and bool(value) and all(map(_whole(1), value)),
+        "widths",
+    ),
+]
+CHOICES = {
+    "sampler.method": ("multistep", "ancestral"),
+    "logger.mode": ("auto", "online", "offline"),
+    "optimizer": ("muon", "adam"),
+    "prediction": ("clean", "noise"),
+    "source": ("generator", "equations", "jitter"),
+    "add": ("all", "disasters"),
+}
+MAY_BE_NULL = "runs trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
+# Here keys are the user's own names, which the process and the table reader check.
+FREE_NAMES = ("states", "inputs", "conditions", "constants", "regions", "probes", "table", "published")
+
+
+def load(command: str, overrides: Sequence[str] = ()) -> Config:
+    """Compose a command's settings as the command line would."""
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            return plain(compose(command, prepare(overrides)))
+    except CONFIG_ERRORS as error:
+        raise InputError(explain(error)) from None
+
+
+def prepare(overrides: Sequence[str]) -> list[str]:
+    """Let overrides name conditions, which only the process or the checkpoint knows."""
+    return [f"++{item}" if item.startswith(("conditions.", "table.columns.")) else item for item in overrides]
+
+
+def plain(config: DictConfig) -> Config:
+    """Resolve and check composed settings."""
+    if missing := sorted(OmegaConf.missing_keys(config)):
+        raise InputError(f"give {' and '.join(f'{key}=...' for key in missing)}")
+    settings = cast(Config, OmegaConf.to_container(config, resolve=True))
+    check(settings)
+    return settings
+
+
+def check(settings: Mapping[str, Any], prefix: str = "") -> None:
+    """Refuse the first setting that breaks its rule."""
+    for key, value in settings.items():
+        if key in FREE_NAMES or (value is None and prefix + key in MAY_BE_NULL.split()):
+            continue
+        if isinstance(value, Mapping):
+            check(value, f"{prefix}{key}.")
+        for wording, accepts, keys in RULES:
+            if key in keys.split() and not accepts(value):
+                raise InputError(f"{prefix}{key} must be {wording}, not {value!r}")
+        for ending, options in CHOICES.items():
+            if f".{prefix}{key}".endswith(f".{ending}") and value not in options:
+                raise InputError(f"unknown {prefix}{key} {value!r}; choose from {', '.join(options)}")
+
+
+def explain(error: Exception) -> str:
+    """Shorten one of Hydra's messages to its cause."""
+    text = str(error).split("Config search path")[0].split("See https://")[0].split("    full_key")[0]
+    if text.startswith("Could not override '") and "To append" in text:
+        return f"unknown setting {text.split(chr(39))[1]!r}; --help lists them"
+    return " ".join(text.split())

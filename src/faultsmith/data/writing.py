@@ -1,0 +1,73 @@
+"""Stream tables to CSV, Parquet or NPZ, atomically."""
+
+import itertools
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv, parquet
+
+from faultsmith.errors import InputError
+from faultsmith.files import atomic
+
+FORMULA = r"^(?![+-]?\d+(?:\.\d+)?$)(?=[=+\-@\t\r])"  # text that a spreadsheet would run
+
+
+def write_table(path: Path, frames: Iterable[pd.DataFrame]) -> None:
+    """Write frames with equal columns as one table, holding one in memory at a time."""
+    writers = {".csv": _write_csv, ".parquet": _write_parquet, ".npz": _write_npz}
+    if path.suffix.lower() not in writers or path.is_dir():
+        raise InputError(f"out={path} must be a file ending in {', '.join(writers)}")
+    with atomic(path) as scratch:
+        scratch.touch()  # fail before the work, if the place cannot be written
+        writers[path.suffix.lower()](scratch, iter(frames))
+
+
+def _write_csv(path: Path, frames: Iterator[pd.DataFrame]) -> None:
+    with path.open("wb") as file:
+        for index, frame in enumerate(frames):
+            text = {name: _defuse(frame[name]) for name in frame.select_dtypes(exclude=["number", "bool"])}
+            options = csv.WriteOptions(include_header=index == 0, quoting_header="none")
+            csv.write_csv(pa.Table.from_pandas(frame.assign(**text), preserve_index=False), file, options)
+
+
+def _defuse(column: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(column)
+    return pd.Series(distinct, dtype=object).str.replace(FORMULA, "'", regex=True).to_numpy()[codes]
+
+
+def _write_parquet(path: Path, frames: Iterator[pd.DataFrame]) -> None:
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    with parquet.ParquetWriter(path, first.schema) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_npz(path: Path, frames: Iterator[pd.DataFrame]) -> None:
+    """An array's header needs its final length, so the pieces wait on disk until the last frame."""
+    with (
+        tempfile.TemporaryDirectory(dir=path.parent, prefix=path.name) as folder,
+        zipfile.ZipFile(path, "w") as archive,
+    ):
+        pieces: dict[str, list[tuple[Path, np.dtype]]] = {}
+        rows = 0
+        for frame in frames:
+            for index, name in enumerate(frame):
+                values = frame[name].to_numpy()
+                values = values.astype(str) if values.dtype == object else values
+                np.save(piece := Path(folder, f"{rows}-{index}.npy"), values)
+                pieces.setdefault(str(name), []).append((piece, values.dtype))
+            rows += len(frame)
+        for name, column in pieces.items():
+            dtype = np.result_type(*{dtype for _, dtype in column})
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array_header_1_0(
+                    file, {"descr": dtype.str, "fortran_order": False, "shape": (rows,)}
+                )
+                for piece, _ in column:
+                    file.write(np.load(piece).astype(dtype).tobytes())

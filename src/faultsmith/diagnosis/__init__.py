@@ -1,0 +1,1 @@
+"""The hazard score, the GRU diagnoser and the baselines it is compared with."""

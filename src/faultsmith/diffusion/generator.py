@@ -1,0 +1,101 @@
+"""Draw runs from a trained denoiser."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from faultsmith.data.runs import Runs
+from faultsmith.diffusion.denoiser import Denoiser
+from faultsmith.diffusion.guidance import Guide
+from faultsmith.diffusion.samplers import SAMPLERS
+from faultsmith.errors import NumericalError
+from faultsmith.physics.process import Process
+
+NETWORK_BATCH = 256  # runs in one forward pass; more would spill out of the cache
+STEPS_PER_STATE_STEP = 6  # given their drivers, states are nearly certain and need few steps
+TIGHTENINGS = (10.0, 100.0)
+REDRAWS = 3
+MOST_REDRAWN = 0.01  # beyond this share, redrawing could thin out the runs that are hard to solve
+
+
+class Generator:
+    """Samples runs. `settings` holds the sampler's method, steps, physics and tolerance.
+
+    `counts` tallies the runs drawn, those corrected further and those drawn again.
+    """
+
+    def __init__(self, process: Process, denoiser: Denoiser, settings: Mapping[str, Any]) -> None:
+        self.process, self.denoiser, self.settings = process, denoiser.eval(), settings
+        self.spread = denoiser.std[-1, : denoiser.states].cpu()
+        self.counts: Counter[str] = Counter()
+
+    @torch.no_grad()
+    def sample(self, conditions: Tensor, rng: torch.Generator, given: Tensor | None = None, opening: int = 0) -> Runs:
+        """Return a run for each row of `conditions`, with its physics residual as the note "residual".
+
+        `given` (run, time, channel) fixes every entry that is not NaN; its states fill the first `opening` rows.
+        """
+        if given is None:
+            given = conditions.new_full((len(conditions), *self.denoiser.mean.shape), torch.nan)
+        guide = Guide(self.process, conditions, given, opening)
+        values, residual = self._draw(guide, rng)
+        self.counts["drawn"] += len(values)
+        if self.settings["physics"]:
+            for _ in range(REDRAWS):
+                failed = ~(residual <= self.settings["tolerance"])
+                if not 0 < failed.sum() <= max(MOST_REDRAWN * len(values), 1):
+                    break
+                self.counts["redrawn"] += int(failed.sum())
+                values[failed], residual[failed] = self._draw(guide[failed], rng)
+            if failures := int((~(residual <= self.settings["tolerance"])).sum()):
+                raise NumericalError(
+                    f"{failures} of {len(values)} runs miss sampler.tolerance={self.settings['tolerance']:g} "
+                    "however they are corrected"
+                )
+        if not values.isfinite().all():
+            raise NumericalError("the network gave values that are not finite")
+        return Runs(values, conditions, {"residual": residual.nan_to_num(torch.inf)})
+
+    def _draw(self, guide: Guide, rng: torch.Generator) -> tuple[Tensor, Tensor]:
+        """Return runs and their residuals. Runs that fail are corrected further, not replaced."""
+        values = torch.zeros_like(guide.given)
+        for stage in range(self.denoiser.stages):
+            values = self._reverse(values, stage, guide, rng)
+        residual = guide.residual(values, self.spread)
+        if self.settings["physics"]:
+            self.counts["corrected further"] += int((~(residual <= self.settings["tolerance"])).sum())
+            for tighten in TIGHTENINGS:
+                failed = ~(residual <= self.settings["tolerance"])
+                if failed.any():
+                    values[failed] = guide[failed].project(values[failed], tighten)
+                    residual[failed] = guide[failed].residual(values[failed], self.spread, tighten)
+        return values, residual
+
+    def _reverse(self, values: Tensor, stage: int, guide: Guide, rng: torch.Generator) -> Tensor:
+        """Run one stage's reverse diffusion, correcting the predicted clean run at every step."""
+        denoiser, physics, steps = self.denoiser, self.settings["physics"], self.settings["steps"]
+        device, current = denoiser.mean.device, denoiser.stage_of == stage
+        correct = guide.pin if not physics else guide.project if stage == denoiser.stages - 1 else guide.limit
+        if stage:
+            # With the drivers settled, one projection lands on the solution and further steps would repeat it.
+            steps = 1 if physics else -(-steps // STEPS_PER_STATE_STEP)
+        settled, conditions = denoiser.scale(values.to(device)), guide.conditions.float().to(device)
+
+        def denoise(x: Tensor, time: float) -> Tensor:
+            nonlocal values
+            batches = zip(
+                torch.where(current, x, settled).split(NETWORK_BATCH), conditions.split(NETWORK_BATCH), strict=True
+            )
+            clean = torch.cat([denoiser(batch, settings, batch.new_full((len(batch),), time), stage) for batch, settings in batches])
+            values = correct(denoiser.unscale(clean).cpu().double())
+            return torch.where(values.isnan().to(device), clean, denoiser.scale(values.to(device)))
+
+        def noise() -> Tensor:
+            return denoiser.tie(torch.randn(values.shape, generator=rng).to(device))
+
+        # A sampler returns its last prediction, which `values` holds without the loss of rescaling.
+        SAMPLERS[self.settings["method"]](denoise, denoiser.schedule, noise, steps)
+        return values

@@ -1,0 +1,53 @@
+"""What a predicted clean run must obey: the values that the user gave, and the equations."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from faultsmith.physics.process import Process
+from faultsmith.physics.residual import replay_rmse
+from faultsmith.physics.solve import replay
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Corrects runs (batch, time, channel) in physical units.
+
+    `given` has the runs' shape and is NaN where they are free. Its states fill the first `opening` rows.
+    """
+
+    process: Process
+    conditions: Tensor
+    given: Tensor
+    opening: int
+
+    def __getitem__(self, index: Tensor) -> "Guide":
+        return Guide(self.process, self.conditions[index], self.given[index], self.opening)
+
+    @property
+    def start(self) -> int:
+        """The row from which the equations take over."""
+        return max(self.opening - 1, 0)
+
+    def pin(self, values: Tensor) -> Tensor:
+        """Put the given values in place."""
+        return torch.where(self.given.isnan(), values, self.given)
+
+    def limit(self, values: Tensor) -> Tensor:
+        """Bring the generated first row and inputs inside the ranges that the process declares."""
+        states = len(self.process.states)
+        limited = values.clamp(*self.process.bounds("range").to(values))
+        limited[:, 1:, :states] = values[:, 1:, :states]
+        return self.pin(limited)
+
+    def project(self, values: Tensor, tighten: float = 1.0) -> Tensor:
+        """Move the states onto the solution for the run's own first row and inputs. A failed solve gives NaN."""
+        values = self.limit(values)
+        floor, ceiling = self.process.bounds("limits").to(values)
+        solved = replay(self.process, values[:, self.start :].clamp(floor, ceiling), self.conditions, tighten)
+        return self.pin(torch.cat([values[:, : self.start], solved.clamp(min=floor)], dim=1))
+
+    def residual(self, values: Tensor, spread: Tensor, tighten: float = 1.0) -> Tensor:
+        """Return each run's (batch,) worst replay RMSE, over the states' `spread`, by a tighter solve."""
+        return (replay_rmse(self.process, values[:, self.start :], self.conditions, 10 * tighten) / spread).amax(1)

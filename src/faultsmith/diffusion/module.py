@@ -1,0 +1,115 @@
+"""C-DDPM and Pg-CDDPM as LightningModules."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from faultsmith.data.runs import Runs
+from faultsmith.data.simulation import simulate_region, stream
+from faultsmith.diffusion.denoiser import Denoiser
+from faultsmith.learning.module import Learner
+from faultsmith.physics.process import Process
+from faultsmith.physics.residual import row_defects
+
+DRIVER_WEIGHT = 0.5  # their loss is mostly irreducible, and its noise should not drown the states'
+STATE_TIME_POWER = 0.3  # the states' stage matters most at high noise, where it must predict from the drivers
+DEFECT_SCALE = 0.05  # scaled defect past which the physics loss grows linearly
+RESIDUAL_RUNS = 8  # of a batch, which the physics loss checks
+
+
+class CDDPM(Learner):
+    """A conditional denoising diffusion model that learns from the observed runs alone."""
+
+    network: Denoiser
+
+    def __init__(self, process: Process, spec: Mapping[str, Any], seed: int) -> None:
+        super().__init__(spec, seed)
+        self.process = process
+        self.network = Denoiser(process, spec)
+
+    def prepare(self, train: Runs) -> None:
+        """Take the scaling from the training runs."""
+        self.network.fit_scaling(train.values, train.conditions)
+
+    def denoise(self, values: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Noise runs and denoise them. Return each run's loss, its predicted clean run and how far to trust that."""
+        network = self.network
+        clean = network.scale(values)
+        squares = torch.zeros_like(clean)
+        for stage in range(network.stages):
+            time = (1 - torch.rand(len(clean), device=clean.device)) ** (STATE_TIME_POWER if stage else 1)
+            alpha, sigma = network.schedule(time[:, None, None])
+            current = network.stage_of == stage
+            noisy = torch.where(current, alpha * clean + sigma * network.tie(torch.randn_like(clean)), clean)
+            predicted = network(noisy, conditions, time, stage)
+            errors = (predicted - clean) * current
+            squares = squares + (errors * alpha / sigma if network.prediction == "noise" else errors).square()
+        if knee := self.spec["robust"]:
+            states = squares[..., : network.states].mean(2)
+            drivers = squares[..., network.states :].mean((1, 2)) + states[:, 0] / 2
+            losses = DRIVER_WEIGHT * drivers + pseudo_huber(states[:, 1:], knee).mean(1)
+        else:
+            losses = squares.mean((1, 2))
+        trust = torch.ones_like(time) if network.stages > 1 else alpha.flatten().square()
+        return losses, network.unscale(predicted), trust
+
+    def losses(self, values: Tensor, conditions: Tensor) -> dict[str, Tensor]:
+        loss = self.denoise(values, conditions)[0].mean()
+        return {"loss": loss, "data": loss}
+
+    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        self.reseed("validation")
+        self.log("validation/loss", self.denoise(*batch)[0].mean(), batch_size=len(batch[0]))
+
+
+class PgCDDPM(CDDPM):
+    """C-DDPM with a physics loss, and with collocation on runs solved from the process's own equations."""
+
+    solved_values: Tensor
+    solved_conditions: Tensor
+
+    def __init__(self, process: Process, spec: Mapping[str, Any], seed: int, collocation_runs: int) -> None:
+        super().__init__(process, spec, seed)
+        self.collocation_runs = collocation_runs
+        self.residual_weight = spec["physics_weight"] * spec["residual_weight"]
+        self.collocation_weight = spec["physics_weight"] * spec["collocation_weight"]
+
+    def on_fit_start(self) -> None:
+        # Each rank solves its own share. Buffers would be overwritten with rank 0's.
+        if self.collocation_weight:
+            count = -(-self.collocation_runs // self.trainer.world_size)
+            runs = simulate_region(self.process, "collocation", count, stream(self.seed, f"solved {self.global_rank}"))
+            self.solved_values = runs.values.float().to(self.device)
+            self.solved_conditions = runs.conditions.float().to(self.device)
+
+    def physics_loss(self, values: Tensor, conditions: Tensor) -> Tensor:
+        """Return each run's (batch,) robust mean defect, in units of the states' spread."""
+        with torch.autocast(values.device.type, enabled=False):
+            defects = row_defects(self.process, values, conditions) / self.network.std[1:, : self.network.states]
+        return pseudo_huber(defects.square().mean(2), DEFECT_SCALE).mean(1)
+
+    def losses(self, values: Tensor, conditions: Tensor) -> dict[str, Tensor]:
+        observed = len(values)
+        if self.collocation_weight:
+            size = -(-self.spec["collocation_batch"] // self.trainer.world_size)
+            chosen = torch.randint(len(self.solved_values), (size,), device=self.device)
+            values = torch.cat([values, self.solved_values[chosen]])
+            conditions = torch.cat([conditions, self.solved_conditions[chosen]])
+        losses, predicted, trust = self.denoise(values, conditions)
+        terms = {"data": losses[:observed].mean()}
+        total = terms["data"]
+        if self.collocation_weight:
+            terms["collocation"] = losses[observed:].mean()
+            total = total + self.collocation_weight * terms["collocation"]
+        if self.residual_weight:
+            checked = slice(None, None, -(-len(values) // RESIDUAL_RUNS))
+            terms["physics"] = (trust[checked] * self.physics_loss(predicted[checked], conditions[checked])).mean()
+            total = total + self.residual_weight * terms["physics"]
+        return terms | {"loss": total}
+
+
+def pseudo_huber(squares: Tensor, knee: float) -> Tensor:
+    """Turn squared errors into a loss that is quadratic below `knee` and linear above."""
+    return (squares + knee**2).sqrt() - knee

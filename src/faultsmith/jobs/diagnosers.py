@@ -1,0 +1,163 @@
+"""The training job of a diagnoser: its runs, its module and its scores."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from sklearn.calibration import calibration_curve
+from torch import Tensor
+
+from faultsmith.config import Config
+from faultsmith.data.runs import Runs
+from faultsmith.data.simulation import add_noise, draw_conditions, simulate_runs, stream
+from faultsmith.diagnosis.baselines import BoostedTrees, Score, jitter_and_warp, threshold_alarms
+from faultsmith.diagnosis.hazard import CLASSES, DISASTER, LARGEST_DRAW, class_counts, draw_by_class, severity
+from faultsmith.diagnosis.module import GRUModule
+from faultsmith.diagnosis.network import Diagnoser
+from faultsmith.errors import InputError
+from faultsmith.evaluation import figures
+from faultsmith.evaluation.diagnosis import alarm_level, alarm_scores, class_scores, confusion, flagged
+from faultsmith.evaluation.intervals import prefixed
+from faultsmith.jobs import checkpoints
+from faultsmith.jobs.plant import Plant, bounding_box
+from faultsmith.progress import progress
+
+log = logging.getLogger(__name__)
+Solve = Callable[[Tensor, torch.Generator], Runs]  # conditions -> runs
+DRAWS_PER_RUN = 20
+ALL, ONLY_DISASTERS, NO_DISASTERS = (1, 1, 1, 1), (0, 0, 0, 1), (1, 1, 1, 0)
+POOL = ("observed", "rare")
+
+
+class DiagnoserJob:
+    """Trains the GRU on observed runs, which hold no disasters, and on runs added from `model.source`."""
+
+    def __init__(self, settings: Config, plant: Plant) -> None:
+        self.settings, self.plant, self.process, self.private = settings, plant, plant.process, plant.private
+        self.spec, self.sizes = settings["model"], settings["data"]["per_class"]
+        self.generator = None
+        if settings["generator"]:
+            if self.spec["source"] != "generator":
+                raise InputError(f"model.source={self.spec['source']} has no use for generator=...")
+            checkpoint = checkpoints.load(settings["generator"], checkpoints.GENERATORS)
+            if any(checkpoint.process.spec[key] != self.process.spec[key] for key in ("name", "rows", "dt")):
+                raise InputError("the generator was trained on another process, or with other rows or dt")
+            self.generator, self.private = checkpoint.generator(settings["sampler"]), self.private or checkpoint.private
+        self.module = GRUModule(self.process, self.spec, settings["seed"])
+
+    def runs(self, split: str) -> Runs:
+        """Return the "train" or "validation" runs, or the "mixed" or "split" test runs."""
+        if split == "train":
+            observed = self._true("observed", ["observed"], NO_DISASTERS, self.sizes["observed"])
+            return Runs.join([observed, *self._added(observed)])
+        if split == "split":
+            ordinary = self._true("split observed", ["observed"], NO_DISASTERS, self.sizes["test"])
+            return Runs.join([ordinary, self._true("split rare", ["rare"], ONLY_DISASTERS, self.sizes["test"])])
+        return self._true(split, POOL, ALL, self.sizes["validation" if split == "validation" else "test"])
+
+    def coverage(self, train: Runs) -> Tensor:
+        """Return the box of conditions that the model is trained in."""
+        return bounding_box(train)
+
+    def _true(self, purpose: str, regions: Sequence[str], classes: Sequence[int], count: int) -> Runs:
+        return self._collect(purpose, lambda *args: simulate_runs(self.plant.truth, *args), regions, classes, count)
+
+    def _added(self, observed: Runs) -> list[Runs]:
+        solve: Solve
+        if self.spec["source"] == "equations":
+            solve = lambda *args: simulate_runs(self.process, *args)  # noqa: E731
+        elif self.spec["source"] == "jitter":
+            solve = lambda conditions, rng: jitter_and_warp(observed, len(conditions), rng)  # noqa: E731
+        elif self.generator:
+            solve = self.generator.sample
+        else:
+            log.warning("Without generator=CHECKPOINT the diagnoser sees no disaster, and will miss most of them")
+            return []
+        if self.spec["add"] == "disasters":
+            return [self._collect("added", solve, ["rare"], ONLY_DISASTERS, self.sizes["observed"])]
+        return [self._collect("added", solve, POOL, ALL, self.sizes["added"])]
+
+    def _collect(self, purpose: str, solve: Solve, regions: Sequence[str], classes: Sequence[int], count: int) -> Runs:
+        """Gather `count` runs of each of `classes` from equal shares of `regions`, or say that there are too few."""
+        rng, wanted = stream(self.settings["seed"], f"diagnoser {purpose}"), [count * each for each in classes]
+
+        def draw(size: int) -> Runs:
+            pool = torch.cat([draw_conditions(self.process, region, size, rng) for region in regions])
+            return solve(pool[torch.randperm(len(pool), generator=rng)[:size]], rng)
+
+        parts = []
+        with progress(f"Drawing {purpose} runs", sum(wanted)) as advance:
+            for part in draw_by_class(self.process, draw, wanted, max(DRAWS_PER_RUN * count, LARGEST_DRAW // 4)):
+                parts.append(part)
+                advance(sum(map(len, parts)))
+        runs = Runs.join(parts)
+        for name, found, target in zip(CLASSES, class_counts(self.process, runs.values), wanted, strict=True):
+            if found < target:
+                log.warning("Too few %s runs: %d of %d are %s", purpose, found, target, name)
+        return runs
+
+    def score(
+        self, checkpoint: checkpoints.Checkpoint, train: Runs, folder: Path
+    ) -> tuple[dict[str, float], dict[str, Figure]]:
+        """Score the diagnoser on both test sets, clean and with sensor noise."""
+        diagnoser = checkpoint.diagnoser()
+        counts = class_counts(self.process, train.values)
+        metrics = {f"train/runs_{name}": float(count) for name, count in zip(CLASSES, counts, strict=True)}
+        for test in ("split", "mixed"):
+            runs = self.runs(test)
+            labels = severity(self.process, runs.values)
+            for name, readings in (
+                (test, runs.values[..., diagnoser.columns]),
+                (f"{test}_noisy", self._sense(runs, test)),
+            ):
+                verdict = diagnoser.judge(readings)
+                metrics |= prefixed(name, class_scores(verdict.logits[:, -1].softmax(1), labels))
+                gaps = (verdict.mean[:, -1, 1:] - runs.conditions).abs()
+                for index, cause in enumerate(self.process.conditions if self.spec["side_weight"] else []):
+                    metrics[f"{name}/cause_error_{cause}"] = float(gaps[:, index].mean())
+                    within = gaps[:, index] < 2 * verdict.spread[:, -1, 1 + index]
+                    metrics[f"{name}/cause_within_2sd_{cause}"] = float(within.double().mean())
+        drawn = {
+            "confusion": figures.confusions({f"{test} test": confusion(metrics, test) for test in ("split", "mixed")}),
+            "training_runs": figures.class_map(self.process, train),
+        }
+        if self.spec["baselines"]:
+            scores, drawn["warning"] = self._race(diagnoser, train, runs)
+            metrics |= scores
+        return metrics, drawn
+
+    def _sense(self, runs: Runs, purpose: str) -> Tensor:
+        """Return what the diagnoser's sensors would show."""
+        noisy = add_noise(runs.values, self.process.noise(), stream(self.settings["seed"], f"noise {purpose}"))
+        return noisy[..., self.module.network.columns]
+
+    def _race(self, diagnoser: Diagnoser, train: Runs, test: Runs) -> tuple[dict[str, float], Figure]:
+        """Compare the GRU's alarm with the baselines' on noisy runs. Levels are set on the validation runs."""
+        process, validation = self.process, self.runs("validation")
+        tuning, tuning_labels = self._sense(validation, "validation"), severity(process, validation.values)
+        readings, labels = self._sense(test, "mixed"), severity(process, test.values)
+        rng = stream(self.settings["seed"], "trees")
+        trees = BoostedTrees(self._sense(train, "train"), severity(process, train.values), rng)
+        alarms = threshold_alarms(diagnoser.names, process.rows)
+
+        def earliness(score: Score) -> float:
+            suspicion = score(tuning)
+            return float(flagged(suspicion, alarm_level(suspicion, tuning_labels))[tuning_labels == DISASTER].sum())
+
+        best = max(alarms, key=lambda name: earliness(alarms[name]))
+        models = {"gru": lambda x: diagnoser.judge(x).logits.double().softmax(2), "trees": trees.probabilities}
+        suspicions = {"threshold": (alarms[best](tuning), alarms[best](readings))}
+        metrics, reliability, shares = {}, {}, {}
+        for name, model in models.items():
+            probabilities = model(readings)
+            suspicions[name] = model(tuning)[..., DISASTER], probabilities[..., DISASTER]
+            metrics |= prefixed(f"alarm/{name}", class_scores(probabilities[:, -1], labels))
+            happened = (labels == DISASTER).repeat_interleave(process.rows)
+            reliability[name] = calibration_curve(happened, suspicions[name][1].flatten(), n_bins=10)[::-1]
+        for name in (*models, "threshold"):
+            flags = flagged(suspicions[name][1], alarm_level(suspicions[name][0], tuning_labels))
+            metrics |= prefixed(f"alarm/{name}", alarm_scores(flags, labels, process.dt))
+            shares[f"threshold: {best}" if name == "threshold" else name] = flags[labels == DISASTER].double().mean(0)
+        return metrics, figures.warning_curves(process, shares, reliability)

@@ -1,0 +1,122 @@
+"""`faultsmith generate`: runs to order, from a generator's checkpoint."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from faultsmith.config import Config
+from faultsmith.data.runs import Runs
+from faultsmith.data.simulation import add_noise, draw_conditions, stream
+from faultsmith.diagnosis.hazard import CLASSES, LARGEST_DRAW, class_counts, draw_by_class
+from faultsmith.errors import InputError
+from faultsmith.jobs import checkpoints
+from faultsmith.jobs.tabulate import deliver, read_windows, run_frames
+from faultsmith.physics.process import Process
+from faultsmith.progress import progress
+
+log = logging.getLogger(__name__)
+DEFAULT_RUNS = 512
+
+
+class Order:
+    """What the user asked for, and a tally of what was drawn to meet it."""
+
+    def __init__(self, settings: Config) -> None:
+        self.settings = settings
+        self.checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.GENERATORS)
+        self.process, self.generator = self.checkpoint.process, self.checkpoint.generator(settings["sampler"])
+        self.rng = stream(settings["seed"], "generate")
+        self.opening = settings["opening_rows"] if settings["opening"] else 0
+        self.given, self.sources = read_given(self.process, settings)
+        self.count = settings["runs"] or len(self.sources) or DEFAULT_RUNS
+        self.seen = np.zeros(len(CLASSES), int)
+
+    def draw(self, count: int) -> Runs:
+        """Draw the next runs, taking the given ones in turn."""
+        process, settings = self.process, self.settings
+        conditions = draw_conditions(process, settings["region"], count, self.rng, settings["conditions"])
+        source = (int(self.seen.sum()) + torch.arange(count)) % len(self.given)
+        given = self.given[source]
+        runs = self.generator.sample(conditions, self.rng, given, self.opening)
+        self.seen += class_counts(process, runs.values)
+        low, high = process.bounds("range")[:, len(process.states) :]
+        inputs, slack = given[..., len(process.states) :], checkpoints.MARGIN * (high - low)
+        unusual = ((inputs < low - slack) | (inputs > high + slack)).flatten(1).any(1)
+        notes = runs.notes | {"extrapolated": self.checkpoint.is_extrapolated(conditions) | unusual}
+        if self.sources:
+            notes["source"] = source
+        if not settings["noise"]:
+            return Runs(runs.values, conditions, notes)
+        noise = process.noise() * (torch.arange(len(process.channels)) < len(process.states))
+        noisy = add_noise(runs.values, noise, stream(settings["seed"], f"noise {self.seen.sum()}"))
+        return Runs(noisy, conditions, notes | {"clean": runs.values})
+
+    def fill(self) -> Iterator[Runs]:
+        """Yield exactly the runs ordered, or raise an error that says why there are too few."""
+        wanted = self.settings["severity"]
+        if wanted is None:
+            batches = (self.draw(min(LARGEST_DRAW, left)) for left in range(self.count, 0, -LARGEST_DRAW))
+        elif wanted in CLASSES:
+            limit = max(self.count * self.settings["draws_per_run"], LARGEST_DRAW)
+            counts = [self.count * (name == wanted) for name in CLASSES]
+            batches = (runs for runs in draw_by_class(self.process, self.draw, counts, limit))
+        else:
+            raise InputError(f"unknown severity {wanted!r}; choose from {', '.join(CLASSES)}")
+        done = extrapolated = 0
+        with progress("Generating", self.count) as advance:
+            for runs in batches:
+                done, extrapolated = done + len(runs), extrapolated + int(runs.notes["extrapolated"].sum())
+                advance(done)
+                yield runs
+        if done < self.count:
+            seen = ", ".join(f"{count} {name}" for count, name in zip(self.seen, CLASSES, strict=True))
+            raise InputError(
+                f"only {done} of {self.count} {wanted} runs turned up in {self.seen.sum()} draws ({seen}); "
+                f"change region or conditions{', or raise draws_per_run' if done else ''}"
+            )
+        counts = self.generator.counts
+        checks = f"{counts['corrected further']} corrected further, {counts['redrawn']} drawn again"
+        how = f"with physics: {checks}" if self.generator.settings["physics"] else "by the network alone"
+        log.info("Kept %d of %d runs drawn %s", done, counts["drawn"], how)
+        if extrapolated:
+            log.warning("%d runs lie beyond what the model was trained on, and are marked extrapolated", extrapolated)
+
+
+def read_given(process: Process, settings: Config) -> tuple[Tensor, list[str]]:
+    """Return the values that the user fixed (run, time, channel), NaN elsewhere, and those runs' names."""
+    states, rows = len(process.states), settings["opening_rows"]
+    given, names = torch.full((1, process.rows, len(process.channels)), torch.nan, dtype=torch.float64), []
+    if settings["opening"]:
+        if rows >= process.rows:
+            raise InputError(f"opening_rows must be less than a run's {process.rows} rows")
+        shortest = process.rows if settings["opening"] == settings["inputs"] else rows
+        windows = read_windows(process, settings["opening"], process.names, settings["table"], shortest)
+        given, names = given.repeat(len(windows.labels), 1, 1), windows.labels
+        given[:, :rows] = torch.from_numpy(windows.values[:, :rows])
+    elif rows != 1:
+        raise InputError("opening_rows needs a table: give opening=FILE")
+    if settings["inputs"]:
+        windows = read_windows(process, settings["inputs"], process.names[states:], settings["table"], process.rows)
+        if len(given) > 1 and windows.labels != names:
+            raise InputError("inputs and opening must hold the same runs in the same order, or opening only one")
+        given, names = given.expand(len(windows.labels), -1, -1).clone(), windows.labels
+        given[..., states:] = torch.from_numpy(windows.values)
+    return given.clamp(*process.bounds("limits")), names
+
+
+def frames(settings: Config) -> Iterator[pd.DataFrame]:
+    """Yield the table in pieces."""
+    order = Order(settings)
+    names = np.array(order.sources, dtype=object)
+    for frame in run_frames(order.process, order.fill(), settings):
+        yield frame.assign(source=names[frame["source"]]) if order.sources else frame
+
+
+def run(settings: Config, folder: Path) -> None:
+    """Write the table."""
+    deliver(frames(settings), settings, folder, "runs.csv")

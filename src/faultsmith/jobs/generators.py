@@ -1,0 +1,91 @@
+"""The training job of a generator: its runs, its module and its scores."""
+
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from faultsmith.config import Config
+from faultsmith.data.runs import Runs
+from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.diffusion.generator import Generator
+from faultsmith.diffusion.module import CDDPM, PgCDDPM
+from faultsmith.errors import InputError
+from faultsmith.evaluation import figures
+from faultsmith.evaluation.generation import Replayed, distribution_scores, replay_scores
+from faultsmith.evaluation.intervals import prefixed
+from faultsmith.files import atomic
+from faultsmith.jobs.checkpoints import Checkpoint
+from faultsmith.jobs.plant import Plant, bounding_box
+from faultsmith.progress import progress
+
+WITH_PHYSICS = "with_physics/"  # before the keys of runs corrected while sampling; all others are the network's alone
+
+
+class GeneratorJob:
+    """Trains C-DDPM or Pg-CDDPM on the plant's observed runs."""
+
+    def __init__(self, settings: Config, plant: Plant) -> None:
+        if settings["generator"]:
+            raise InputError("generator=... is for model=gru; to resume a generator, use checkpoint=...")
+        self.settings, self.plant, self.process, self.private = settings, plant, plant.process, plant.private
+        self.runs = plant.runs
+        spec, seed = settings["model"], settings["seed"]
+        if spec["name"] == "pgcddpm":
+            self.module: CDDPM = PgCDDPM(self.process, spec, seed, settings["data"]["collocation_runs"])
+        else:
+            self.module = CDDPM(self.process, spec, seed)
+        rng, count = stream(seed, "probes"), settings["data"]["scored_runs"]
+        self.probes = {
+            name: draw_conditions(self.process, "rare", count, rng, fixed)
+            for name, fixed in self.process.spec["probes"].items()
+        }
+
+    def coverage(self, train: Runs) -> Tensor:
+        """Return the boxes of conditions that the model is trained in."""
+        boxes = [bounding_box(train)]
+        if isinstance(self.module, PgCDDPM) and self.module.collocation_weight:
+            boxes.append(self.process.boxes("collocation")[1])
+        return torch.cat(boxes)
+
+    def score(self, checkpoint: Checkpoint, train: Runs, folder: Path) -> tuple[dict[str, float], dict[str, Figure]]:
+        """Score the network alone at each probe and on the test runs, and corrected sampling apart from those."""
+        truth, seed, sampler = self.plant.truth, self.settings["seed"], self.settings["sampler"]
+        modes = {"": checkpoint.generator(sampler | {"physics": False})}
+        if (default := checkpoint.generator(sampler)).settings["physics"]:
+            modes[WITH_PHYSICS] = default
+        metrics, drawn, kept = {}, {}, {}
+        with progress("Scoring", len(self.probes)) as advance:
+            for done, (probe, conditions) in enumerate(self.probes.items(), 1):
+                true = simulate_runs(truth, conditions, stream(seed, f"true {probe}"))
+                kept[f"true/{probe}"] = {"values": true.values[: figures.SHOWN_RUNS].clone()}
+                for mode, generator in modes.items():
+                    generator.counts.clear()
+                    runs = generator.sample(conditions, stream(seed, f"generated {probe}"))
+                    replayed = Replayed.by(truth, runs)
+                    scores = replay_scores(truth, replayed) | distribution_scores(truth, runs, true, train)
+                    if mode:
+                        scores["corrected_further"] = generator.counts["corrected further"]
+                        scores["redrawn"] = generator.counts["redrawn"]
+                    else:
+                        drawn[f"profiles_{probe}"] = figures.profiles(truth, replayed)
+                        last = {"true": true, "generated, network alone": runs}
+                    metrics |= prefixed(mode + probe, scores)
+                    kept[mode + probe] = {"values": runs.values[: figures.SHOWN_RUNS].clone(), "rmse": replayed.rmse}
+                advance(done)
+        drawn["trajectories"] = figures.trajectories(truth, last)
+        drawn["hazard"] = figures.hazard_anatomy(truth, last["generated, network alone"])
+        with atomic(folder / "runs.pt") as scratch:
+            torch.save(kept, scratch)
+        return metrics | self._test_scores(modes), drawn
+
+    def _test_scores(self, modes: dict[str, Generator]) -> dict[str, float]:
+        """Generate from the test runs' first rows and inputs, and compare with those runs."""
+        test, metrics = self.runs("test"), {}
+        given = test.values.clamp(*self.process.bounds("limits"))
+        given[:, 1:, : len(self.process.states)] = torch.nan
+        for mode, generator in modes.items():
+            runs = generator.sample(test.conditions, stream(self.settings["seed"], "generated test"), given, opening=1)
+            metrics |= prefixed(f"{mode}test", replay_scores(self.process, Replayed(runs, test.values)))
+        return metrics

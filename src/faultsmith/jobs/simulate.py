@@ -1,0 +1,33 @@
+"""`faultsmith simulate`: solve a process's equations into a table of runs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from faultsmith.config import Config
+from faultsmith.data.runs import Runs
+from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.jobs.tabulate import deliver, run_frames
+from faultsmith.physics.solve import CHUNK
+from faultsmith.processes import build_process
+from faultsmith.progress import progress
+
+
+def frames(settings: Config) -> Iterator[pd.DataFrame]:
+    """Yield the table in pieces."""
+    process, rng = build_process(settings["process"]), stream(settings["seed"], "simulate")
+    conditions = draw_conditions(process, settings["region"], settings["runs"], rng, settings["conditions"])
+
+    def batches() -> Iterator[Runs]:
+        with progress("Simulating", len(conditions)) as advance:
+            for start in range(0, len(conditions), CHUNK):
+                advance(start)
+                yield simulate_runs(process, conditions[start : start + CHUNK], rng)
+
+    return run_frames(process, batches(), settings)
+
+
+def run(settings: Config, folder: Path) -> None:
+    """Write the table."""
+    deliver(frames(settings), settings, folder, "runs.csv")

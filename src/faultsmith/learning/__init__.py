@@ -1,0 +1,1 @@
+"""What all trained models share: the optimiser and the base LightningModule."""

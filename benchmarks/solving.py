@@ -14,7 +14,7 @@ from functools import cache
 import casadi
 import numpy as np
 import torch
-from scipy.integrate import odeint
+from scipy.integrate import odeint, solve_ivp
 
 from faultsmith import config
 from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
@@ -41,10 +41,16 @@ def derivative(state, drive, exp=math.exp):
     ]
 
 
-def lsoda(start, drive, tolerance):
-    times = 0.1 * np.arange(11)
-    rate = lambda state, _, drive: derivative(state.tolist(), drive)  # noqa: E731
-    return odeint(rate, start, times, (drive.tolist(),), rtol=tolerance, atol=tolerance, mxstep=20_000)[1:]
+def lsoda(solver, start, drive, tolerance):
+    """Solve one hold. solve_ivp is SciPy's recommended interface; odeint is the older and faster one."""
+    times, drive, options = 0.1 * np.arange(11), drive.tolist(), {"rtol": tolerance, "atol": tolerance}
+
+    def rate(_, state):
+        return derivative(state.tolist(), drive)
+
+    if solver == "LSODA, odeint":
+        return odeint(rate, start, times, tfirst=True, mxstep=20_000, **options)[1:]
+    return solve_ivp(rate, (0, 1), start, "LSODA", times, **options).y.T[1:]
 
 
 @cache
@@ -52,7 +58,9 @@ def cvodes_integrator(tolerance):
     state, drive = casadi.SX.sym("x", 5), casadi.SX.sym("p", 4)
     rate = casadi.vertcat(*derivative(casadi.vertsplit(state), casadi.vertsplit(drive), casadi.exp))
     options = {"reltol": tolerance, "abstol": tolerance}
-    hold = casadi.integrator("hold", "cvodes", {"x": state, "p": drive, "ode": rate}, 0, 0.1 * np.arange(1, 11), options)
+    hold = casadi.integrator(
+        "hold", "cvodes", {"x": state, "p": drive, "ode": rate}, 0, 0.1 * np.arange(1, 11), options
+    )
     start, drives = casadi.MX.sym("x0", 5), casadi.MX.sym("drives", 4, 10)
     states = [start]
     for index in range(10):
@@ -72,7 +80,7 @@ def temperatures(solver, values, conditions, tolerance):
         else:
             states = [run[:1, :5]]
             for drive in drives:
-                states.append(lsoda(states[-1][-1], drive, tolerance))
+                states.append(lsoda(solver, states[-1][-1], drive, tolerance))
             solved.append(np.concatenate(states)[:100, 4])
     return np.array(solved)
 
@@ -86,20 +94,20 @@ def main():
     runs = simulate_runs(PROCESS, draw_conditions(PROCESS, "rare", count, rng, {"f": [0.5, 1], "f_Ea": [1, 1.6]}), rng)
     values, conditions = runs.values.numpy(), runs.conditions.numpy()
     checked = values[:CHECKED], conditions[:CHECKED]
-    exact = temperatures("LSODA", *checked, 1e-10)
+    exact = temperatures("LSODA, odeint", *checked, 1e-10)
 
     def error(solver, tolerance):
         return np.quantile(np.sqrt(((temperatures(solver, *checked, tolerance) - exact) ** 2).mean(1)), 0.99)
 
     errors, tolerances = {"faultsmith": error("faultsmith", None)}, {"faultsmith": None}
-    for solver in ("CVODES", "LSODA"):
+    for solver in ("CVODES", "LSODA, odeint", "LSODA, solve_ivp"):
         # The tightest tolerance at which the peer is still no more accurate than we are.
         for tolerance in (1e-5, 3e-6, 1e-6, 3e-7, 1e-7, 3e-8):
             if (found := error(solver, tolerance)) < errors["faultsmith"] and solver in errors:
                 break
             errors[solver], tolerances[solver] = found, tolerance
 
-    print(f"{count} runs\n{'cores':>5} {'solver':<11} {'p99 T error':>11} {'runs/s':>8} {'our lead':>9}")
+    print(f"{count} runs\n{'cores':>5} {'solver':<17} {'p99 T error':>11} {'runs/s':>8} {'our lead':>9}")
     for cores in sorted({1, os.cpu_count()}):
         with multiprocessing.get_context("fork").Pool(cores) as pool:
             shares = list(zip(np.array_split(values, cores), np.array_split(conditions, cores), strict=True))
@@ -109,7 +117,7 @@ def main():
                 pool.starmap(temperatures, [(solver, *share, tolerance) for share in shares])
                 speeds[solver] = count / (time.perf_counter() - start)
                 lead = speeds["faultsmith"] / speeds[solver]
-                print(f"{cores:>5} {solver:<11} {errors[solver]:>9.4f} K {speeds[solver]:>8.0f} {lead:>8.1f}x")
+                print(f"{cores:>5} {solver:<17} {errors[solver]:>9.4f} K {speeds[solver]:>8.0f} {lead:>8.1f}x")
 
 
 if __name__ == "__main__":

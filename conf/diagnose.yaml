@@ -1,5 +1,6 @@
 defaults:
   - job
+  - data: null
   - table: default
   - _self_
   - experiment: default

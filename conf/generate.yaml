@@ -1,5 +1,6 @@
 defaults:
   - job
+  - data: null
   - sampler: default
   - table: default
   - _self_

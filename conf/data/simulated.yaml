@@ -1,13 +1,7 @@
+# Runs solved from the process's equations, which are taken as exact.
+defaults: [sizes, _self_]
+
 name: simulated
 train_runs: 130
 validation_runs: 64
 test_runs: 256
-collocation_runs: 40000
-scored_runs: 1024  # generated at each of the process's probes
-
-# For the diagnoser.
-per_class:
-  observed: 415  # of each class but disaster
-  added: 2000
-  validation: 200
-  test: 400

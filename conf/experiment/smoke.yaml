@@ -9,4 +9,6 @@ data:
   test_runs: 8
   collocation_runs: 64
   scored_runs: 16
+  calibration_runs: 6
+  calibration_steps: 2
   per_class: {observed: 8, added: 8, validation: 6, test: 6}

@@ -12,7 +12,7 @@ side_weight: 1.0  # of the losses on the hazard score and the causes; 0 gives a 
 noise: true  # train on sensor noise of random strength
 
 # Runs added to the observed ones.
-source: generator  # or equations, or jitter
+source: generator  # or jitter, or equations; with a calibration, also the given or fitted ones
 add: all  # classes across observed and rare conditions; or disasters, from the rare region
 
 baselines: false  # also score a threshold alarm and boosted trees on the same runs

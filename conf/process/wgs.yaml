@@ -24,6 +24,7 @@ sensors: [T, Tc, q]  # what a plant without analysers measures
 conditions:
   f: [0.3, 1.0]  # share of the jacket's heat transfer that fouling leaves
   f_Ea: [1.0, 1.8]  # factor by which catalyst decay raises the activation energy
+healthy: {f: 1.0, f_Ea: 1.0}  # for records without fault labels
 
 # A region is a list of boxes, each with its share of the runs.
 regions:
@@ -36,8 +37,8 @@ regions:
   rare:
     - {share: 1, f: [0.5, 0.6], f_Ea: [1.5, 1.6]}
   collocation:
-    - {share: 7, f: [0.48, 0.62], f_Ea: [1.48, 1.62]}
-    - {share: 3, f: [0.5, 1.0], f_Ea: [1.0, 1.6]}
+    - {share: 6, f: [0.48, 0.62], f_Ea: [1.48, 1.62]}
+    - {share: 4, f: [0.5, 1.0], f_Ea: [1.0, 1.6]}
 
 # Where generators are scored.
 probes:
@@ -61,6 +62,14 @@ constants:
   H2_feed: 0.0
   T_feed: 550.0  # K
 
+# For calibration: the constants that may be wrong, each with its relative spread,
+# and the sums of states that a correction may not change (carbon, hydrogen and oxygen).
+uncertain: {k0: 1.0, Ea: 0.03, UA: 0.3, dH: 0.1, V: 0.1, K_offset: 0.1}
+conserved:
+  - {CO: 1, CO2: 1}
+  - {H2O: 1, H2: 1}
+  - {CO: 1, H2O: 1, CO2: 2}
+
 hazard:
   overheating: {weight: 0.25, from_row: 10, safe: 650.0, span: 100.0}  # K; the start-up is exempt
   lost_yield: {weight: 0.75, ideal: 1.5}  # mol/L of H2
@@ -68,6 +77,6 @@ hazard:
 
 solver:
   method: rodas4  # or one of torchdiffeq's: dopri5, dopri8, rk4, ...
-  rtol: 1.0e-5
-  atol: 1.0e-3
+  rtol: 2.0e-5
+  atol: 3.0e-3
   max_steps: 20000  # for one run

@@ -4,6 +4,7 @@ import importlib
 import logging
 import os
 import sys
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -62,21 +63,28 @@ def show_messages() -> None:
 
 def _launch(command: str, arguments: list[str]) -> None:
     swept: dict[Path, list[str]] = {}
+    failures: list[Exception] = []
 
     @hydra.main(str(config.CONF), command, version_base="1.3")
     def job(composed: DictConfig) -> None:
         launch = HydraConfig.get()
-        folder = Path(launch.runtime.output_dir)
-        settings = config.plain(composed)
-        if launch.mode == RunMode.MULTIRUN:
-            if settings.get("out"):
-                raise InputError(
-                    "every job of a sweep would overwrite out=; leave it out to get a table in each folder"
-                )
-            if command == "train":
-                swept[folder] = list(launch.overrides.task)
+        folder, sweeping = Path(launch.runtime.output_dir), launch.mode == RunMode.MULTIRUN
+        try:
+            settings = config.plain(composed)
+            if sweeping and settings.get("out"):
+                raise InputError("every job of a sweep would overwrite out=; leave it out for a table in each folder")
+            if sweeping and "logger" in settings:
                 settings["logger"]["group"] = settings["logger"].get("group") or folder.parent.name
-        importlib.import_module(f"faultsmith.jobs.{command}").run(settings, folder)
+            if sweeping and command == "train":
+                swept[folder] = list(launch.overrides.task)
+            importlib.import_module(f"faultsmith.jobs.{command}").run(settings, folder)
+        except (FaultsmithError, OSError, *config.CONFIG_ERRORS) as error:
+            failures.append(error)  # a sweep goes on with its other jobs
+            if folder in swept:
+                print(f"Job {folder.name} failed: {error}", file=sys.stderr)
+        finally:
+            with suppress(OSError):
+                folder.rmdir()  # only if the job left nothing in it
 
     if {"-h", "--help"} & set(arguments):
         arguments.append(f"hydra.help.header='{COMMANDS[command].replace(chr(39), chr(92) + chr(39))}'")
@@ -84,8 +92,8 @@ def _launch(command: str, arguments: list[str]) -> None:
     overrides = [item for item in arguments if "=" in item and not item.startswith("-")]
     sys.argv = [sys.argv[0], *config.prepare(overrides), *(item for item in arguments if item not in overrides)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
-    try:
-        job()
-    finally:
-        if swept:
-            importlib.import_module("faultsmith.jobs.sweep").compare(swept)
+    job()
+    if swept:
+        importlib.import_module("faultsmith.jobs.sweep").compare(swept)
+    if failures:
+        raise failures[0]

@@ -12,6 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from faultsmith.errors import InputError
+from faultsmith.process_files import register
 
 Config = dict[str, Any]
 _PACKAGED = Path(__file__).parent / "conf"
@@ -38,9 +39,9 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         _whole(1),
         "runs steps max_steps batch_size collocation_batch width layers devices seeds opening_rows draws_per_run "
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
-        "sensors_steps case_steps val_check_interval log_every_n_steps rows hold",
+        "calibration_runs calibration_steps sensors_steps case_steps val_check_interval log_every_n_steps rows hold",
     ),
-    ("a whole number, 0 or more", _whole(0), "seed memory from_row"),
+    ("a whole number, 0 or more", _whole(0), "seed split_seed memory from_row"),
     (
         "a number, 0 or more",
         _number,
@@ -49,7 +50,7 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "a number above 0",
         lambda value: _number(value) and value > 0,
-        "learning_rate tolerance timeout dt rtol atol span ideal",
+        "learning_rate tolerance timeout dt rtol atol span ideal held_out",
     ),
     (
         "true or false",
@@ -67,12 +68,12 @@ CHOICES = {
     "logger.mode": ("auto", "online", "offline"),
     "optimizer": ("muon", "adam"),
     "prediction": ("clean", "noise"),
-    "source": ("generator", "equations", "jitter"),
+    "source": ("generator", "equations", "given", "fitted", "jitter"),
     "add": ("all", "disasters"),
 }
 MAY_BE_NULL = "runs trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
 # Here keys are the user's own names, which the process and the table reader check.
-FREE_NAMES = ("states", "inputs", "conditions", "constants", "regions", "probes", "table", "published")
+FREE_NAMES = "states inputs conditions healthy constants uncertain regions probes table published"
 
 
 def load(command: str, overrides: Sequence[str] = ()) -> Config:
@@ -85,8 +86,15 @@ def load(command: str, overrides: Sequence[str] = ()) -> Config:
 
 
 def prepare(overrides: Sequence[str]) -> list[str]:
-    """Let overrides name conditions, which only the process or the checkpoint knows."""
-    return [f"++{item}" if item.startswith(("conditions.", "table.columns.")) else item for item in overrides]
+    """Let overrides name a process's own file, and conditions, which only the process or the checkpoint knows."""
+    prepared = []
+    for item in overrides:
+        key, _, value = item.partition("=")
+        example = CONF / "examples" / f"{value}.yaml"
+        if key == "process" and (value.endswith((".yaml", ".yml")) or example.is_file()):
+            item = f"process={register(example if example.is_file() else Path(value).expanduser())}"
+        prepared.append(f"++{item}" if key.startswith(("conditions.", "table.columns.")) else item)
+    return prepared
 
 
 def plain(config: DictConfig) -> Config:
@@ -101,7 +109,7 @@ def plain(config: DictConfig) -> Config:
 def check(settings: Mapping[str, Any], prefix: str = "") -> None:
     """Refuse the first setting that breaks its rule."""
     for key, value in settings.items():
-        if key in FREE_NAMES or (value is None and prefix + key in MAY_BE_NULL.split()):
+        if key in FREE_NAMES.split() or (value is None and prefix + key in MAY_BE_NULL.split()):
             continue
         if isinstance(value, Mapping):
             check(value, f"{prefix}{key}.")

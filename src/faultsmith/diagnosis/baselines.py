@@ -75,8 +75,12 @@ def _summaries(x: Tensor) -> Tensor:
     ).float()
 
 
-def jitter_and_warp(runs: Runs, count: int, rng: torch.Generator) -> Runs:
-    """Return `count` copies of random runs with added noise, a smooth drift and a smoothly warped clock."""
+def jitter_and_warp(runs: Runs, conditions: Tensor, rng: torch.Generator) -> Runs:
+    """Return copies of random runs with added noise, a smooth drift and a smoothly warped clock.
+
+    `conditions` only says how many: with no physics, a copy keeps those of its original.
+    """
+    count = len(conditions)
     chosen = runs[torch.randint(len(runs), (count,), generator=rng)]
     _, rows, channels = chosen.values.shape
     knots = torch.randn(count, channels + 1, KNOTS, generator=rng, dtype=torch.float64)

@@ -53,7 +53,7 @@ class GRUModule(Learner):
         gap = (verdict.mean - self._targets(values, conditions)[:, None]).abs()
         surprise = gap / width + (width / self.network.target_std).log()
         terms = {"class": _balance(entropy), "hazard": _balance(surprise[..., 0])}
-        terms["cause"] = _balance(surprise[..., 1:].mean(2))
+        terms["cause"] = _balance(surprise[..., 1:].sum(2) / max(conditions.shape[1], 1))
         return terms | {"loss": terms["class"] + self.spec["side_weight"] * (terms["hazard"] + terms["cause"] / 2)}
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:

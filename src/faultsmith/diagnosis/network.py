@@ -36,9 +36,9 @@ class Diagnoser(nn.Module):
 
     def __init__(self, process: Process, spec: Mapping[str, Any]) -> None:
         super().__init__()
-        self.names = spec["channels"] or process.names
-        if not isinstance(self.names, list) or not all(name in process.names for name in self.names):
-            raise InputError(f"model.channels must be a list from {', '.join(process.names)}, not {self.names!r}")
+        self.names = spec["channels"] or process.measured
+        if not isinstance(self.names, list) or not all(name in process.measured for name in self.names):
+            raise InputError(f"model.channels must be a list from {', '.join(process.measured)}, not {self.names!r}")
         self.columns = [process.names.index(name) for name in self.names]
         self.rows, self.pooling, self.ordinal = process.rows, spec["pooling"], bool(spec["side_weight"])
         channels, width, targets = len(self.names), spec["width"], 1 + len(process.conditions)

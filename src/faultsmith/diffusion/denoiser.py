@@ -11,9 +11,11 @@ from faultsmith.diffusion.unet import UNet
 from faultsmith.errors import InputError
 from faultsmith.physics.process import Process
 
+EDGE = 1e-4  # of a range, kept clear at each end, where the probit is infinite
+
 
 class Denoiser(nn.Module):
-    """Predicts clean runs from noisy ones, in scaled units.
+    """Predicts clean runs from noisy ones, in the units of `encode`.
 
     A run's *drivers* are its first row and its inputs. With `drivers_first` they are diffused in one
     stage and the other states in a second, which sees them clean. Otherwise one stage covers everything.
@@ -23,6 +25,8 @@ class Denoiser(nn.Module):
     std: Tensor
     middle: Tensor
     reach: Tensor
+    low: Tensor
+    width: Tensor
     stage_of: Tensor
     hold_average: Tensor
 
@@ -41,7 +45,12 @@ class Denoiser(nn.Module):
         self.register_buffer("middle", torch.zeros(len(process.conditions)))
         self.register_buffer("reach", torch.ones(len(process.conditions)))
         drivers = (torch.arange(rows) == 0)[:, None] | (torch.arange(channels) >= self.states)
-        self.register_buffer("stage_of", ~drivers * (self.stages - 1), persistent=False)
+        low, high = process.bounds("range").float()
+        self.register_buffer("low", low, persistent=False)
+        self.register_buffer("width", high - low, persistent=False)
+        # A driver whose range is one value needs no stage.
+        stage_of = torch.where(drivers, -(high == low).long(), 1) * (self.stages - 1)
+        self.register_buffer("stage_of", stage_of, persistent=False)
         holds = torch.arange(rows) // process.hold
         together = (holds[:, None] == holds).float()
         self.register_buffer("hold_average", together / together.sum(1, keepdim=True), persistent=False)
@@ -55,13 +64,22 @@ class Denoiser(nn.Module):
         self.std[0, : self.states] = torch.maximum(first.std(0, correction=0), spread[: self.states] / 10)
         self.middle[:], self.reach[:] = conditions.mean(0), conditions.std(0, correction=0).clamp(min=0.05)
 
-    def scale(self, values: Tensor) -> Tensor:
-        """Turn physical units into the network's."""
-        return ((values - self.mean) / self.std).float()
+    def encode(self, values: Tensor, stage: int) -> Tensor:
+        """Turn physical units into those of a stage.
 
-    def unscale(self, scaled: Tensor) -> Tensor:
-        """Turn the network's units into physical ones."""
-        return scaled * self.std + self.mean
+        The drivers' stage works on the probit of a value's place in its range, so whatever it
+        generates is inside that range, and evenly spread values are normal.
+        """
+        if stage == self.stages - 1:
+            return ((values - self.mean) / self.std).float()
+        place = (values - self.low) / self.width.clamp(min=1e-30)
+        return torch.special.ndtri(torch.where(self.width > 0, place, 0.5).clamp(EDGE, 1 - EDGE)).float()
+
+    def decode(self, x: Tensor, stage: int) -> Tensor:
+        """Turn a stage's units into physical ones."""
+        if stage == self.stages - 1:
+            return x * self.std + self.mean
+        return self.low + self.width * torch.special.ndtr(x)
 
     def hold_inputs(self, x: Tensor) -> Tensor:
         """Replace each input by its mean over the rows for which it is held."""

@@ -76,26 +76,26 @@ class Generator:
 
     def _reverse(self, values: Tensor, stage: int, guide: Guide, rng: torch.Generator) -> Tensor:
         """Run one stage's reverse diffusion, correcting the predicted clean run at every step."""
-        denoiser, physics, steps = self.denoiser, self.settings["physics"], self.settings["steps"]
-        device, current = denoiser.mean.device, denoiser.stage_of == stage
-        correct = guide.pin if not physics else guide.project if stage == denoiser.stages - 1 else guide.limit
+        denoiser, steps, device = self.denoiser, self.settings["steps"], self.denoiser.mean.device
+        projected = self.settings["physics"] and stage == denoiser.stages - 1
         if stage:
             # With the drivers settled, one projection lands on the solution and further steps would repeat it.
-            steps = 1 if physics else -(-steps // STEPS_PER_STATE_STEP)
-        settled, conditions = denoiser.scale(values.to(device)), guide.conditions.float().to(device)
+            steps = 1 if projected else -(-steps // STEPS_PER_STATE_STEP)
+        settled, given = (denoiser.encode(each.float().to(device), stage) for each in (values, guide.given))
+        current, free = denoiser.stage_of == stage, given.isnan()
+        conditions = guide.conditions.float().to(device).split(NETWORK_BATCH)
 
         def denoise(x: Tensor, time: float) -> Tensor:
-            nonlocal values
-            batches = zip(
-                torch.where(current, x, settled).split(NETWORK_BATCH), conditions.split(NETWORK_BATCH), strict=True
-            )
-            clean = torch.cat([denoiser(batch, settings, batch.new_full((len(batch),), time), stage) for batch, settings in batches])
-            values = correct(denoiser.unscale(clean).cpu().double())
-            return torch.where(values.isnan().to(device), clean, denoiser.scale(values.to(device)))
+            batches = zip(torch.where(current, x, settled).split(NETWORK_BATCH), conditions, strict=True)
+            clean = torch.cat([denoiser(x, c, x.new_full((len(x),), time), stage) for x, c in batches])
+            if projected:
+                solved = denoiser.encode(guide.project(denoiser.decode(clean, stage).cpu().double()).to(device), stage)
+                clean = torch.where(solved.isnan(), clean, solved)
+            return torch.where(free, clean, given)
 
         def noise() -> Tensor:
             return denoiser.tie(torch.randn(values.shape, generator=rng).to(device))
 
-        # A sampler returns its last prediction, which `values` holds without the loss of rescaling.
-        SAMPLERS[self.settings["method"]](denoise, denoiser.schedule, noise, steps)
-        return values
+        clean = SAMPLERS[self.settings["method"]](denoise, denoiser.schedule, noise, steps)
+        values = denoiser.decode(clean, stage).cpu().double()
+        return guide.limit(values) if projected else guide.pin(values)

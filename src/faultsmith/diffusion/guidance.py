@@ -35,18 +35,18 @@ class Guide:
         return torch.where(self.given.isnan(), values, self.given)
 
     def limit(self, values: Tensor) -> Tensor:
-        """Bring the generated first row and inputs inside the ranges that the process declares."""
+        """Bring the generated first row and inputs inside their ranges, and the other states inside their limits."""
         states = len(self.process.states)
         limited = values.clamp(*self.process.bounds("range").to(values))
-        limited[:, 1:, :states] = values[:, 1:, :states]
-        return self.pin(limited)
+        limited[:, 1:, :states] = values[:, 1:, :states].clamp(min=self.process.bounds("limits")[0, :states])
+        return self.pin(self.process.fill_starts(self.pin(limited)))
 
     def project(self, values: Tensor, tighten: float = 1.0) -> Tensor:
         """Move the states onto the solution for the run's own first row and inputs. A failed solve gives NaN."""
         values = self.limit(values)
         floor, ceiling = self.process.bounds("limits").to(values)
         solved = replay(self.process, values[:, self.start :].clamp(floor, ceiling), self.conditions, tighten)
-        return self.pin(torch.cat([values[:, : self.start], solved.clamp(min=floor)], dim=1))
+        return self.pin(torch.cat([values[:, : self.start], solved], dim=1))
 
     def residual(self, values: Tensor, spread: Tensor, tighten: float = 1.0) -> Tensor:
         """Return each run's (batch,) worst replay RMSE, over the states' `spread`, by a tighter solve."""

@@ -13,7 +13,7 @@ from faultsmith.learning.module import Learner
 from faultsmith.physics.process import Process
 from faultsmith.physics.residual import row_defects
 
-DRIVER_WEIGHT = 0.5  # their loss is mostly irreducible, and its noise should not drown the states'
+DRIVER_WEIGHT = 0.2  # their loss is mostly irreducible, and its noise should not drown the states'
 STATE_TIME_POWER = 0.3  # the states' stage matters most at high noise, where it must predict from the drivers
 DEFECT_SCALE = 0.05  # scaled defect past which the physics loss grows linearly
 RESIDUAL_RUNS = 8  # of a batch, which the physics loss checks
@@ -36,9 +36,10 @@ class CDDPM(Learner):
     def denoise(self, values: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Noise runs and denoise them. Return each run's loss, its predicted clean run and how far to trust that."""
         network = self.network
-        clean = network.scale(values)
-        squares = torch.zeros_like(clean)
+        squares = torch.zeros_like(values)
         for stage in range(network.stages):
+            # Generated inputs are always held, though a plant's recorded ones may not be.
+            clean = network.encode(network.hold_inputs(values) if stage < network.stages - 1 else values, stage)
             time = (1 - torch.rand(len(clean), device=clean.device)) ** (STATE_TIME_POWER if stage else 1)
             alpha, sigma = network.schedule(time[:, None, None])
             current = network.stage_of == stage
@@ -53,7 +54,7 @@ class CDDPM(Learner):
         else:
             losses = squares.mean((1, 2))
         trust = torch.ones_like(time) if network.stages > 1 else alpha.flatten().square()
-        return losses, network.unscale(predicted), trust
+        return losses, network.decode(predicted, stage), trust
 
     def losses(self, values: Tensor, conditions: Tensor) -> dict[str, Tensor]:
         loss = self.denoise(values, conditions)[0].mean()

@@ -68,12 +68,16 @@ class UNet(nn.Module):
         self.down = nn.ModuleList(ResBlock(a, b, context) for a, b in zip([top, *widths], widths, strict=False))
         self.up = nn.ModuleList(ResBlock(a + b, b, context) for a, b in zip(widths[1:], widths, strict=False))
         self.head = nn.Linear(top, channels)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
         self.memory = Memory(columns, top, memory, states) if memory else None
 
     def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: int, recall: bool = True) -> Tensor:
         """Map x (batch, time, channel), conditions (batch, condition), and time (batch,) to x's shape."""
         angles = time[:, None] * torch.logspace(0, 2, FREQUENCIES, device=x.device)
-        context = self.context(torch.cat([angles.sin(), angles.cos(), torch.full_like(angles[:, :1], stage), conditions], dim=1))
+        context = self.context(
+            torch.cat([angles.sin(), angles.cos(), torch.full_like(angles[:, :1], stage), conditions], dim=1)
+        )
         rows = torch.cat([x, conditions[:, None].expand(-1, x.shape[1], -1)], dim=2)
         h = self.stem(rows[:, None].permute(0, 3, 1, 2)) + self.position
         skips: list[Tensor] = []

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,8 @@ def grid(rows: int, columns: int, width: float = 3.2, height: float = 2.4, **sha
     return figure, axes
 
 
-def _label(channel: Channel) -> str:
+def channel_label(channel: Channel) -> str:
+    """Return a channel's axis label."""
     return f"{channel.name} ({channel.unit})" if channel.unit else channel.name
 
 
@@ -50,7 +52,8 @@ def _times(process: Process) -> Tensor:
     return process.dt * torch.arange(process.rows)
 
 
-def _time_label(process: Process) -> str:
+def time_label(process: Process) -> str:
+    """Return the label of a time axis."""
     return f"time ({process.spec['time_unit']})"
 
 
@@ -70,9 +73,9 @@ def trajectories(process: Process, sets: Mapping[str, Runs], names: Sequence[str
             style = "steps-post" if channel in process.inputs else "default"
             axis.plot(_times(process), shown[..., process.names.index(channel.name)].T, lw=0.7, drawstyle=style)
         column[0].set_title(title, fontsize=10)
-        column[-1].set_xlabel(_time_label(process))
+        column[-1].set_xlabel(time_label(process))
     for axis, channel in zip(axes[:, 0], channels, strict=True):
-        axis.set_ylabel(_label(channel))
+        axis.set_ylabel(channel_label(channel))
     _class_legend(figure, axes[0, 0])
     return figure
 
@@ -86,9 +89,9 @@ def profiles(process: Process, replayed: Replayed) -> Figure:
         for index, axis in enumerate(row):
             axis.plot(_times(process), replayed.solved[run, :, index], color="0.7", lw=3, label="replay")
             axis.plot(_times(process), replayed.runs.values[run, :, index], color="#b2182b", lw=1, label="generated")
-            axis.set_title(_label(process.states[index]), fontsize=10)
+            axis.set_title(channel_label(process.states[index]), fontsize=10)
         row[0].set_ylabel(title)
-    figure.supxlabel(_time_label(process), fontsize=10)
+    figure.supxlabel(time_label(process), fontsize=10)
     axes[0, 0].legend(frameon=False)
     return figure
 
@@ -103,7 +106,7 @@ def error_boxes(process: Process, errors: Mapping[str, Mapping[str, Tensor]], na
             samples = [rmse[:, index][rmse[:, index] > 0].numpy() for rmse in models.values()]
             axis.boxplot(samples, whis=(1, 99), showfliers=False)
             axis.set_xticks(range(1, len(models) + 1), [model.replace(", ", "\n") for model in models])
-            axis.set(yscale="log", ylabel=_label(process.channels[index]))
+            axis.set(yscale="log", ylabel=channel_label(process.channels[index]))
     return figure
 
 
@@ -128,7 +131,8 @@ def class_map(process: Process, runs: Runs) -> Figure:
     """Scatter runs by their conditions and first indicator, coloured by class."""
     name, indicator = next(iter(process.indicators(runs.values).items()))
     columns = [*zip(process.conditions, runs.conditions.T, strict=True)]
-    pairs = [(column, (name, indicator)) for column in columns] + list(zip(columns[:1], columns[1:], strict=False))
+    pairs = [(column, (name, indicator)) for column in columns] + list(pairwise(columns[:2]))
+    pairs = pairs or [(("run", torch.arange(len(runs))), (name, indicator))]
     figure, axes = grid(1, len(pairs), 3.8, 3.2)
     colours = CLASS_COLOURS[severity(process, runs.values).numpy()]
     for axis, ((x_name, x), (y_name, y)) in zip(axes.flat, pairs, strict=True):
@@ -177,7 +181,7 @@ def warning_curves(
     figure, ((left, right),) = grid(1, 2, 5, 3.2)
     for name, share in shares.items():
         left.plot(_times(process), share, label=name)
-    left.set(xlabel=_time_label(process), ylabel="disasters flagged", ylim=(0, 1.02))
+    left.set(xlabel=time_label(process), ylabel="disasters flagged", ylim=(0, 1.02))
     for name, (stated, observed) in reliability.items():
         right.plot(stated, observed, "o-", ms=3, label=name)
     right.plot([0, 1], [0, 1], color="0.6", lw=0.8, ls="--")

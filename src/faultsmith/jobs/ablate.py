@@ -11,6 +11,7 @@ from faultsmith.data.writing import write_table
 from faultsmith.evaluation.report import MISSING, Section, Table, number, write_report
 from faultsmith.jobs.folders import claim
 from faultsmith.jobs.generators import WITH_PHYSICS
+from faultsmith.jobs.plant import source_files
 from faultsmith.jobs.stages import Stages
 from faultsmith.jobs.study import sensors_only
 
@@ -34,7 +35,7 @@ DIAGNOSER_ROWS = [
 def run(settings: Config, folder: Path) -> None:
     """Train every row that `folder` does not already hold, then write report.html and ablation.csv."""
     stages, full, gru = Stages(settings, folder), settings["pgcddpm"], settings["gru"]
-    with claim(folder, settings):
+    with claim(folder, settings, source_files(settings)):
         for seed in range(settings["seed"], settings["seed"] + settings["seeds"]):
             stages.train(f"pgcddpm-{seed}", full, seed=seed)
             stages.train(f"gru-{seed}", gru, f"pgcddpm-{seed}", seed=seed)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from faultsmith.config import Config
 from faultsmith.diagnosis.hazard import CLASSES, LARGEST_DRAW
@@ -22,13 +21,13 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the verdicts in pieces. A run longer than the process's is judged window by window."""
     checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.DIAGNOSERS)
     process, diagnoser, early = checkpoint.process, checkpoint.diagnoser(), checkpoint.model["early"]
-    windows = read_windows(process, settings["file"], diagnoser.names, settings["table"], shortest=1)
+    windows, values, _ = read_windows(process, settings["file"], diagnoser.names, settings["table"], shortest=1)
     labels, extrapolated = np.array(windows.labels, dtype=object), 0
     with progress("Diagnosing", len(labels)) as advance:
         for first in range(0, len(labels), LARGEST_DRAW):
             advance(first)
             part = slice(first, first + LARGEST_DRAW)
-            readings = torch.from_numpy(np.array(windows.values[part]))
+            readings = values[part][..., diagnoser.columns]
             steps, last = np.arange(process.rows), windows.lengths[part, None] - 1
             window, row = np.nonzero(steps <= last if settings["per_step"] else steps == last)
             logits, mean, spread = (field[window, row].double() for field in diagnoser.judge(readings))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -31,8 +32,17 @@ ALL, ONLY_DISASTERS, NO_DISASTERS = (1, 1, 1, 1), (0, 0, 0, 1), (1, 1, 1, 0)
 POOL = ("observed", "rare")
 
 
+def adopt_process(settings: Config) -> Config:
+    """Simulate from the generator's own equations if they are calibrated or a user's, so that all runs agree."""
+    spec = checkpoints.load(settings["generator"], checkpoints.GENERATORS).process.spec
+    if settings["data"]["name"] != "simulated" or not ("calibrated" in spec or "programs" in spec):
+        return settings
+    log.info("The process, with its calibration, is the generator's")
+    return settings | {"process": spec}
+
+
 class DiagnoserJob:
-    """Trains the GRU on observed runs, which hold no disasters, and on runs added from `model.source`."""
+    """Trains the GRU on observed runs, which hold few disasters or none, and on runs added from `model.source`."""
 
     def __init__(self, settings: Config, plant: Plant) -> None:
         self.settings, self.plant, self.process, self.private = settings, plant, plant.process, plant.private
@@ -50,26 +60,32 @@ class DiagnoserJob:
     def runs(self, split: str) -> Runs:
         """Return the "train" or "validation" runs, or the "mixed" or "split" test runs."""
         if split == "train":
-            observed = self._true("observed", ["observed"], NO_DISASTERS, self.sizes["observed"])
+            if self.plant.calibration:
+                observed = self.plant.runs("train")
+            else:
+                observed = self._true("observed", ["observed"], NO_DISASTERS, self.sizes["observed"])
             return Runs.join([observed, *self._added(observed)])
         if split == "split":
             ordinary = self._true("split observed", ["observed"], NO_DISASTERS, self.sizes["test"])
             return Runs.join([ordinary, self._true("split rare", ["rare"], ONLY_DISASTERS, self.sizes["test"])])
-        return self._true(split, POOL, ALL, self.sizes["validation" if split == "validation" else "test"])
+        if split == "validation":  # these set the alarm's level, so they cannot come from a hidden plant
+            return self._collect(split, partial(simulate_runs, self.process), POOL, ALL, self.sizes["validation"])
+        return self._true(split, POOL, ALL, self.sizes["test"])
 
     def coverage(self, train: Runs) -> Tensor:
         """Return the box of conditions that the model is trained in."""
         return bounding_box(train)
 
     def _true(self, purpose: str, regions: Sequence[str], classes: Sequence[int], count: int) -> Runs:
-        return self._collect(purpose, lambda *args: simulate_runs(self.plant.truth, *args), regions, classes, count)
+        return self._collect(purpose, partial(simulate_runs, self.plant.truth), regions, classes, count)
 
     def _added(self, observed: Runs) -> list[Runs]:
         solve: Solve
-        if self.spec["source"] == "equations":
-            solve = lambda *args: simulate_runs(self.process, *args)  # noqa: E731
+        if self.spec["source"] in ("equations", "given", "fitted"):
+            models = self.plant.calibration.models if self.plant.calibration else {}
+            solve = partial(simulate_runs, models.get(self.spec["source"], self.process))
         elif self.spec["source"] == "jitter":
-            solve = lambda conditions, rng: jitter_and_warp(observed, len(conditions), rng)  # noqa: E731
+            solve = partial(jitter_and_warp, observed)
         elif self.generator:
             solve = self.generator.sample
         else:
@@ -119,6 +135,10 @@ class DiagnoserJob:
                     metrics[f"{name}/cause_error_{cause}"] = float(gaps[:, index].mean())
                     within = gaps[:, index] < 2 * verdict.spread[:, -1, 1 + index]
                     metrics[f"{name}/cause_within_2sd_{cause}"] = float(within.double().mean())
+        if self.plant.calibration:
+            verdict = diagnoser.judge(self.plant.readings["test"].values[..., diagnoser.columns])
+            labels = severity(self.process, self.plant.runs("test").values)
+            metrics |= prefixed("held_out", class_scores(verdict.logits[:, -1].softmax(1), labels))
         drawn = {
             "confusion": figures.confusions({f"{test} test": confusion(metrics, test) for test in ("split", "mixed")}),
             "training_runs": figures.class_map(self.process, train),
@@ -149,7 +169,8 @@ class DiagnoserJob:
         best = max(alarms, key=lambda name: earliness(alarms[name]))
         models = {"gru": lambda x: diagnoser.judge(x).logits.double().softmax(2), "trees": trees.probabilities}
         suspicions = {"threshold": (alarms[best](tuning), alarms[best](readings))}
-        metrics, reliability, shares = {}, {}, {}
+        metrics: dict[str, float] = {}
+        reliability, shares = {}, {}
         for name, model in models.items():
             probabilities = model(readings)
             suspicions[name] = model(tuning)[..., DISASTER], probabilities[..., DISASTER]

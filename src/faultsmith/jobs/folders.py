@@ -17,8 +17,16 @@ from faultsmith.errors import InputError
 from faultsmith.files import write_text
 
 log = logging.getLogger(__name__)
-INCIDENTAL = ("logger", "checkpoint", "generator")  # where to log and where files lie do not make another job
-RESULTS = ("config.yaml", "metrics.json", "metrics.csv", "report.html", "checkpoints", "figures", "runs.pt")
+INCIDENTAL = (
+    "logger",
+    "checkpoint",
+    "generator",
+    "calibration",
+)  # where to log and where files lie do not make another job
+RESULTS = (
+    "config.yaml metrics.json metrics.csv report.html ablation.csv checkpoints figures runs.pt "
+    "calibration.pt calibration.json calibration.png"
+)
 
 
 @contextmanager
@@ -52,7 +60,7 @@ def save_settings(folder: Path, settings: Config) -> None:
 
 
 def _move_aside(folder: Path) -> Path | None:
-    if found := [folder / name for name in RESULTS if (folder / name).exists()]:
+    if found := [folder / name for name in RESULTS.split() if (folder / name).exists()]:
         aside = folder / "replaced" / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
         aside.mkdir(parents=True)
         for path in found:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from faultsmith.config import Config
 from faultsmith.data.runs import Runs
-from faultsmith.data.simulation import add_noise, draw_conditions, stream
+from faultsmith.data.simulation import draw_conditions, stream
 from faultsmith.diagnosis.hazard import CLASSES, LARGEST_DRAW, class_counts, draw_by_class
 from faultsmith.errors import InputError
 from faultsmith.jobs import checkpoints
@@ -50,21 +50,18 @@ class Order:
         notes = runs.notes | {"extrapolated": self.checkpoint.is_extrapolated(conditions) | unusual}
         if self.sources:
             notes["source"] = source
-        if not settings["noise"]:
-            return Runs(runs.values, conditions, notes)
-        noise = process.noise() * (torch.arange(len(process.channels)) < len(process.states))
-        noisy = add_noise(runs.values, noise, stream(settings["seed"], f"noise {self.seen.sum()}"))
-        return Runs(noisy, conditions, notes | {"clean": runs.values})
+        return Runs(runs.values, conditions, notes)
 
     def fill(self) -> Iterator[Runs]:
         """Yield exactly the runs ordered, or raise an error that says why there are too few."""
         wanted = self.settings["severity"]
+        batches: Iterator[Runs]
         if wanted is None:
             batches = (self.draw(min(LARGEST_DRAW, left)) for left in range(self.count, 0, -LARGEST_DRAW))
         elif wanted in CLASSES:
             limit = max(self.count * self.settings["draws_per_run"], LARGEST_DRAW)
-            counts = [self.count * (name == wanted) for name in CLASSES]
-            batches = (runs for runs in draw_by_class(self.process, self.draw, counts, limit))
+            order = [self.count * (name == wanted) for name in CLASSES]
+            batches = draw_by_class(self.process, self.draw, order, limit)
         else:
             raise InputError(f"unknown severity {wanted!r}; choose from {', '.join(CLASSES)}")
         done = extrapolated = 0
@@ -95,17 +92,21 @@ def read_given(process: Process, settings: Config) -> tuple[Tensor, list[str]]:
         if rows >= process.rows:
             raise InputError(f"opening_rows must be less than a run's {process.rows} rows")
         shortest = process.rows if settings["opening"] == settings["inputs"] else rows
-        windows = read_windows(process, settings["opening"], process.names, settings["table"], shortest)
-        given, names = given.repeat(len(windows.labels), 1, 1), windows.labels
-        given[:, :rows] = torch.from_numpy(windows.values[:, :rows])
+        if rows > 1 and process.measured != process.names:
+            raise InputError("a process with unmeasured states can only be given its first row: opening_rows=1")
+        windows, given, _ = read_windows(process, settings["opening"], process.measured, settings["table"], shortest)
+        given, names = process.fill_starts(given), windows.labels
+        given[:, rows:] = torch.nan
     elif rows != 1:
         raise InputError("opening_rows needs a table: give opening=FILE")
     if settings["inputs"]:
-        windows = read_windows(process, settings["inputs"], process.names[states:], settings["table"], process.rows)
+        windows, values, _ = read_windows(
+            process, settings["inputs"], process.names[states:], settings["table"], process.rows
+        )
         if len(given) > 1 and windows.labels != names:
             raise InputError("inputs and opening must hold the same runs in the same order, or opening only one")
         given, names = given.expand(len(windows.labels), -1, -1).clone(), windows.labels
-        given[..., states:] = torch.from_numpy(windows.values)
+        given[..., states:] = values[..., states:]
     return given.clamp(*process.bounds("limits")), names
 
 

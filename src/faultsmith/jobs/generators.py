@@ -23,6 +23,25 @@ from faultsmith.progress import progress
 WITH_PHYSICS = "with_physics/"  # before the keys of runs corrected while sampling; all others are the network's alone
 
 
+def probe_conditions(plant: Plant) -> dict[str, Tensor]:
+    """Return the conditions (run, condition) at which generators are scored, by probe."""
+    process, rng, count = plant.process, stream(plant.seed, "probes"), plant.data["scored_runs"]
+    return {name: draw_conditions(process, "rare", count, rng, box) for name, box in process.spec["probes"].items()}
+
+
+def score_simulators(plant: Plant) -> dict[str, dict[str, float]]:
+    """Score the given, fitted and hybrid equations against the true plant, as if they were generators."""
+    scores: dict[str, dict[str, float]] = {}
+    for probe, conditions in probe_conditions(plant).items():
+        true = simulate_runs(plant.truth, conditions, stream(plant.seed, f"true {probe}"))
+        for name, model in plant.calibration.models.items() if plant.calibration else ():
+            runs = simulate_runs(model, conditions, stream(plant.seed, f"generated {probe}"))
+            found = replay_scores(plant.truth, Replayed.by(plant.truth, runs))
+            found |= distribution_scores(plant.truth, runs, true, plant.runs("train"))
+            scores[name] = scores.get(name, {}) | prefixed(probe, found)
+    return scores
+
+
 class GeneratorJob:
     """Trains C-DDPM or Pg-CDDPM on the plant's observed runs."""
 
@@ -36,11 +55,7 @@ class GeneratorJob:
             self.module: CDDPM = PgCDDPM(self.process, spec, seed, settings["data"]["collocation_runs"])
         else:
             self.module = CDDPM(self.process, spec, seed)
-        rng, count = stream(seed, "probes"), settings["data"]["scored_runs"]
-        self.probes = {
-            name: draw_conditions(self.process, "rare", count, rng, fixed)
-            for name, fixed in self.process.spec["probes"].items()
-        }
+        self.probes = probe_conditions(plant)
 
     def coverage(self, train: Runs) -> Tensor:
         """Return the boxes of conditions that the model is trained in."""
@@ -55,7 +70,8 @@ class GeneratorJob:
         modes = {"": checkpoint.generator(sampler | {"physics": False})}
         if (default := checkpoint.generator(sampler)).settings["physics"]:
             modes[WITH_PHYSICS] = default
-        metrics, drawn, kept = {}, {}, {}
+        metrics: dict[str, float] = {}
+        drawn, kept = {}, {}
         with progress("Scoring", len(self.probes)) as advance:
             for done, (probe, conditions) in enumerate(self.probes.items(), 1):
                 true = simulate_runs(truth, conditions, stream(seed, f"true {probe}"))
@@ -82,10 +98,13 @@ class GeneratorJob:
 
     def _test_scores(self, modes: dict[str, Generator]) -> dict[str, float]:
         """Generate from the test runs' first rows and inputs, and compare with those runs."""
-        test, metrics = self.runs("test"), {}
-        given = test.values.clamp(*self.process.bounds("limits"))
+        test = self.runs("test")
+        metrics: dict[str, float] = {}
+        readings = self.plant.readings.get("test", test).values
+        readings = readings.where(~readings.isnan(), test.values)
+        given = readings.clamp(*self.process.bounds("limits"))
         given[:, 1:, : len(self.process.states)] = torch.nan
         for mode, generator in modes.items():
             runs = generator.sample(test.conditions, stream(self.settings["seed"], "generated test"), given, opening=1)
-            metrics |= prefixed(f"{mode}test", replay_scores(self.process, Replayed(runs, test.values)))
+            metrics |= prefixed(f"{mode}test", replay_scores(self.process, Replayed(runs, readings)))
         return metrics

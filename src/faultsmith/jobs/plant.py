@@ -1,38 +1,95 @@
-"""Where a job's runs come from, and what they are judged against."""
+"""Where a job's runs come from, which equations its models may use, and what they are judged against."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from faultsmith.calibration.calibrate import Calibration, calibrate
 from faultsmith.config import Config
 from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import simulate_region, stream
+from faultsmith.evaluation import figures
+from faultsmith.evaluation.calibration import describe, free_runs
+from faultsmith.files import atomic, write_json
+from faultsmith.jobs.recordings import hidden_plant, read_splits, table_files
 from faultsmith.physics.process import Process
-from faultsmith.processes import build_process
+from faultsmith.processes import build_process, load_process
+
+log = logging.getLogger(__name__)
+CALIBRATION = "calibration.pt"
 
 
 @dataclass(frozen=True)
 class Plant:
-    """`process` holds the equations that models may use. `truth` makes the runs and judges the models."""
+    """`process` holds the equations that models may use: exact ones, or those calibrated on `readings`.
+
+    `truth` judges the models. For a user's table it is unknown, and the calibrated equations stand in.
+    """
 
     process: Process
     truth: Process
     data: Config
     seed: int
-    private: bool = False
+    calibration: Calibration | None = None
+    readings: dict[str, Runs] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, settings: Config) -> "Plant":
-        """Build the plant that the settings describe."""
-        process = build_process(settings["process"])
-        return cls(process, process, settings["data"], settings["seed"])
+    def of(cls, settings: Config, folder: Path) -> "Plant":
+        """Build the plant that the settings describe, calibrating it unless `folder` holds the result."""
+        data = settings["data"]
+        if data["name"] == "simulated":
+            process = load_process(settings["process"])
+            return cls(process, process, data, settings["seed"])
+        path = Path(settings.get("calibration") or folder / CALIBRATION)
+        if not path.exists():
+            _calibrate(settings, path)
+        stored = torch.load(path)
+        states, readings = (
+            {split: Runs(*parts) for split, parts in stored[key].items()} for key in ("states", "readings")
+        )
+        models = {name: build_process(spec) for name, spec in stored["models"].items()}
+        calibration = Calibration(models, stored["chosen"], states, stored["metrics"])
+        process = models[calibration.chosen]
+        truth = hidden_plant(load_process(settings["process"]), data) if "plant" in data else process
+        return cls(process, truth, data, settings["seed"], calibration, readings)
+
+    @property
+    def private(self) -> bool:
+        """Whether the runs are the user's own."""
+        return bool(self.data["name"] == "table")
 
     def runs(self, split: str) -> Runs:
-        """Return the "train", "validation" or "test" runs, all at observed conditions."""
+        """Return the "train", "validation" or "test" runs, free of sensor noise."""
+        if self.calibration:
+            return self.calibration.states[split]
         return simulate_region(self.truth, "observed", self.data[f"{split}_runs"], stream(self.seed, split))
+
+
+def source_files(settings: Config) -> list[Path]:
+    """Return the user's files that define the plant."""
+    equations = [Path(settings["process"]["file"])] if "file" in settings["process"] else []
+    return equations + table_files(settings["data"])
 
 
 def bounding_box(runs: Runs) -> Tensor:
     """Return the one box (1, 2, condition) that holds the runs' conditions."""
     return torch.stack(list(runs.conditions.aminmax(dim=0)))[None]
+
+
+def _calibrate(settings: Config, path: Path) -> None:
+    given, data = load_process(settings["process"]), settings["data"]
+    given = given.replace(table=settings["table"])  # so that a checkpoint reads the plant's files as this job did
+    readings = read_splits(given, settings)
+    log.info("Calibrating on %d runs; %d more choose the model and %d test it", *map(len, readings.values()))
+    result = calibrate(given, readings, data["calibration_runs"], data["calibration_steps"])
+    log.info("\n".join(describe(given, result.metrics)))
+    write_json(path.with_suffix(".json"), result.metrics)
+    figures.save(free_runs(result, readings["test"]), path.with_suffix(".png"))
+    stored: Config = {"models": {name: model.spec for name, model in result.models.items()}}
+    for key, splits in (("states", result.states), ("readings", readings)):
+        stored[key] = {split: (runs.values.clone(), runs.conditions.clone()) for split, runs in splits.items()}
+    with atomic(path) as scratch:
+        torch.save(stored | {"chosen": result.chosen, "metrics": result.metrics}, scratch)

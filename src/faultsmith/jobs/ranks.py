@@ -14,6 +14,7 @@ from pathlib import Path
 import torch
 from lightning.fabric.plugins.environments import SLURMEnvironment
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
+from lightning.pytorch.utilities import rank_zero_only
 
 from faultsmith.config import Config
 from faultsmith.errors import FaultsmithError
@@ -23,6 +24,11 @@ from faultsmith.files import read_json, write_json, write_text
 def launched_elsewhere() -> bool:
     """Whether torchrun, SLURM or `launch` already started this process as one rank."""
     return "LOCAL_RANK" in os.environ or (SLURMEnvironment.detect() and int(os.environ.get("SLURM_NTASKS", 1)) > 1)
+
+
+def is_leader() -> bool:
+    """Whether this process is rank 0, which alone writes."""
+    return vars(rank_zero_only)["rank"] == 0
 
 
 def launch(settings: Config, folder: Path) -> None:
@@ -65,7 +71,7 @@ def _work(scratch: Path, folder: Path) -> None:
     from faultsmith.jobs.train import fit
 
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    if os.environ["LOCAL_RANK"] == "0":
+    if is_leader():
         show_messages()
     try:
         fit(read_json(scratch / "settings.json"), folder)

@@ -8,15 +8,18 @@ import pandas as pd
 from faultsmith.config import Config
 from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.jobs.recordings import hidden_plant
 from faultsmith.jobs.tabulate import deliver, run_frames
 from faultsmith.physics.solve import CHUNK
-from faultsmith.processes import build_process
+from faultsmith.processes import load_process
 from faultsmith.progress import progress
 
 
 def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
-    process, rng = build_process(settings["process"]), stream(settings["seed"], "simulate")
+    process, rng = load_process(settings["process"]), stream(settings["seed"], "simulate")
+    if "plant" in settings.get("data", {}):
+        process = hidden_plant(process, settings["data"])
     conditions = draw_conditions(process, settings["region"], settings["runs"], rng, settings["conditions"])
 
     def batches() -> Iterator[Runs]:

@@ -8,6 +8,7 @@ from faultsmith.config import Config
 from faultsmith.evaluation.intervals import prefixed
 from faultsmith.files import read_json, write_json
 from faultsmith.jobs import checkpoints, train
+from faultsmith.jobs.plant import CALIBRATION
 
 SHARED = ("seed", "process", "data", "table", "trainer", "logger", "sampler")
 
@@ -26,6 +27,7 @@ class Stages:
         stage["logger"] = stage["logger"] | {"group": stage["logger"].get("group") or self.folder.name}
         for key, change in changes.items():
             stage[key] = stage[key] | change if isinstance(change, dict) else change
+        stage["calibration"] = str(self.folder / CALIBRATION)  # one serves all stages
         source = generator and str(self.folder / generator / checkpoints.LAST)
         train.run(stage | {"model": model, "generator": source, "checkpoint": None}, self.folder / name)
         self.metrics[name] = read_json(self.folder / name / "metrics.json")

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from faultsmith.config import Config
 from faultsmith.jobs.folders import claim
+from faultsmith.jobs.generators import score_simulators
+from faultsmith.jobs.plant import Plant, source_files
 from faultsmith.jobs.stages import Stages
-from faultsmith.jobs.study_report import StudyReport
+from faultsmith.jobs.study_report import write_study_report
 
 log = logging.getLogger(__name__)
 
@@ -15,7 +17,8 @@ def run(settings: Config, folder: Path) -> None:
     """Run every stage that `folder` does not already hold, then write the report."""
     stages, gru = Stages(settings, folder), settings["gru"]
     case = gru | {"add": "disasters", "steps": settings["case_steps"]}
-    with claim(folder, settings):
+    with claim(folder, settings, source_files(settings)):
+        plant = Plant.of(settings, folder)
         stages.train("cddpm", settings["cddpm"])
         stages.train("pgcddpm", settings["pgcddpm"])
         # The paper's cases test the networks, so their runs get no correction while sampling.
@@ -25,8 +28,16 @@ def run(settings: Config, folder: Path) -> None:
         stages.train("gru", gru | {"baselines": True}, "pgcddpm")
         stages.train("gru_equations", gru | {"source": "equations"})
         stages.train("gru_sensors", sensors_only(settings) | {"baselines": True}, "pgcddpm")
+        if plant.calibration:
+            stages.metrics["calibration"] = plant.calibration.metrics
+        if plant.truth is not plant.process:
+            # The truth is known, so every other source of disasters can be judged too.
+            stages.train("gru_given", gru | {"source": "given"})
+            stages.train("gru_fitted", gru | {"source": "fitted"})
+            stages.train("gru_cddpm", gru, "cddpm")
+            stages.metrics |= score_simulators(plant)
         stages.write_metrics()
-        StudyReport(stages).write(folder / "report.html")
+        write_study_report(stages, plant)
     log.info("Wrote %s", folder / "report.html")
 
 

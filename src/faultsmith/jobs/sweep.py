@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 from omegaconf import OmegaConf
 from rich.console import Console
+from rich.markup import escape
 from rich.table import Table
-from rich.text import Text
 
 from faultsmith.data.writing import write_table
 from faultsmith.evaluation import figures
@@ -37,9 +37,7 @@ def compare(jobs: Mapping[Path, list[str]]) -> None:
     pattern = rf"^(validation/loss|\w+/macro_f1|\w+/replay_{lead}_median|extrapolation/(\w+_distance|input_spread))$"
     main = metrics.filter(regex=pattern)
     figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
-    table = Table(
-        "", *map(Text, labels), title="Generators are scored on the network alone" * ("test/" in "".join(main))
-    )
+    table = Table("", *map(escape, labels), caption="Generators are scored on the network alone.")
     for name, values in main.items():
         table.add_row(name, *(MISSING if pd.isna(value) else number(value) for value in values))
     Console().print(table)

@@ -2,37 +2,75 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from faultsmith.config import Config
 from faultsmith.data.runs import Runs
-from faultsmith.data.tables import Column, Windows, cut_windows, read_record
+from faultsmith.data.simulation import add_state_noise, stream
+from faultsmith.data.tables import Column, Record, Windows, cut_windows, read_record
+from faultsmith.data.tables.options import Options
 from faultsmith.data.writing import write_table
 from faultsmith.diagnosis.hazard import CLASSES, hazard_score, severity
 from faultsmith.errors import InputError
 from faultsmith.jobs.folders import save_settings
+from faultsmith.physics.channels import Channel
 from faultsmith.physics.process import Process
 
 log = logging.getLogger(__name__)
 NOISE_ALLOWANCE = 10  # standard deviations by which a reading may pass a physical limit
 
 
-def read_windows(process: Process, path: str, names: Sequence[str], table: Config, shortest: int) -> Windows:
-    """Read the channels `names` of a user's table as windows of the process's length, and say what was changed."""
-    channels = {channel.name: channel for channel in process.channels}
-    columns = []
-    for channel in (channels[name] for name in names):
-        slack = NOISE_ALLOWANCE * channel.noise
-        columns.append(Column(channel.name, channel.unit, channel.limits, slack, held=channel in process.inputs))
-    record = read_record(str(path), columns, process.dt, process.spec["time_unit"], table)
+def read_windows(
+    process: Process, path: str, names: Sequence[str], table: Config, shortest: int
+) -> tuple[Windows, Tensor, list[str]]:
+    """Read the channels and conditions `names` of a user's table, and say what was changed.
+
+    Return its windows, those as runs (window, time, channel) with NaN in the other channels, and the names found.
+    """
+    columns = [
+        Column(each.name, each.unit, each.limits, _slack(each), held=each in process.inputs)
+        for name in names
+        for each in process.channels
+        if each.name == name
+    ]
+    columns += [
+        Column(name, "", span, required=False, held=True) for name, span in process.conditions.items() if name in names
+    ]
+    record = _read(process, Path(str(path)).expanduser(), columns, table)
     windows = cut_windows(record, process.rows, shortest)
     for note in windows.notes:
         log.warning("%s: %s", path, note)
-    return windows
+    values = torch.full((len(windows.labels), process.rows, len(process.names)), torch.nan, dtype=torch.float64)
+    places = [process.names.index(name) for name in record.names if name in process.names]
+    values[..., places] = torch.from_numpy(windows.values[..., : len(places)])
+    return windows, values, record.names
+
+
+def _slack(channel: Channel) -> float:
+    return max(NOISE_ALLOWANCE * channel.noise, (channel.range[1] - channel.range[0]) / 20)
+
+
+def _read(process: Process, path: Path, columns: list[Column], table: Config) -> Record:
+    """Read a file as the plant's files were read in training, unless it has a form of its own."""
+    arguments = path, columns, process.dt, process.spec["time_unit"]
+    trained = process.spec.get("table", table)
+    if Options.parse(table) != Options() or Options.parse(trained) == Options():
+        return read_record(*arguments, table)
+    try:
+        record = read_record(*arguments, trained)
+    except InputError as error:
+        try:
+            return read_record(*arguments, table)
+        except InputError:
+            raise error from None
+    log.info("%s was read with the table settings that the model was trained with", path)
+    return record
 
 
 def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> Iterator[pd.DataFrame]:
@@ -40,16 +78,18 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
     plot = settings["plot"]
     if plot and not str(plot).lower().endswith(".png"):
         raise InputError(f"plot={plot} must end in .png")
-    first = 0
+    first, rng = 0, stream(settings["seed"], "sensors")
     for runs in filter(len, batches):
-        # Generated runs are labelled before any sensor noise is added.
-        clean = runs.notes.get("clean", runs.values)
+        # Runs are labelled before any sensor noise is added.
+        clean = runs.values
+        if settings["noise"]:
+            runs = replace(runs, values=add_state_noise(process, clean, rng))
         by_run = {
             **dict(zip(process.conditions, runs.conditions.T, strict=True)),
             "hazard": hazard_score(process, clean),
             **process.hazard(clean),
             "severity": severity(process, clean),
-            **{name: note for name, note in runs.notes.items() if note.ndim == 1},
+            **runs.notes,
         }
         columns = {
             "run": np.arange(first, first + len(runs)).repeat(process.rows),
@@ -65,7 +105,7 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
         yield pd.DataFrame(columns | {"severity": class_names(columns["severity"])})
 
 
-def class_names(indices: np.ndarray | torch.Tensor) -> pd.Categorical:
+def class_names(indices: np.ndarray | Tensor) -> pd.Categorical:
     """Turn class indices into their names."""
     return pd.Categorical.from_codes(np.asarray(indices), CLASSES, ordered=True)
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from faultsmith.config import Config
@@ -19,12 +18,13 @@ from faultsmith.data.datamodule import RunsDataModule
 from faultsmith.data.simulation import derive_seed
 from faultsmith.errors import InputError
 from faultsmith.evaluation import figures
+from faultsmith.evaluation.intervals import prefixed
 from faultsmith.files import atomic, write_json
 from faultsmith.jobs import checkpoints, ranks
-from faultsmith.jobs.diagnosers import DiagnoserJob
+from faultsmith.jobs.diagnosers import DiagnoserJob, adopt_process
 from faultsmith.jobs.folders import claim
 from faultsmith.jobs.generators import GeneratorJob
-from faultsmith.jobs.plant import Plant
+from faultsmith.jobs.plant import Plant, source_files
 from faultsmith.jobs.tracking import Tracker, wandb_run
 from faultsmith.progress import progress
 
@@ -33,10 +33,13 @@ log = logging.getLogger(__name__)
 
 def run(settings: Config, folder: Path) -> None:
     """Train in `folder`, carrying on from whatever the same job left there."""
-    if ranks.launched_elsewhere() and rank_zero_only.rank:
+    sources = source_files(settings)
+    if settings["generator"]:
+        sources.append(checkpoints.locate(settings["generator"]))
+        settings = adopt_process(settings)
+    if not ranks.is_leader():
         fit(settings, folder)
         return
-    sources = [checkpoints.locate(settings["generator"])] if settings["generator"] else []
     start = settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
     with claim(folder, settings, sources) as aside:
         if aside and start and not start.exists():  # resuming in place, with other settings
@@ -44,6 +47,7 @@ def run(settings: Config, folder: Path) -> None:
         if (folder / "metrics.json").exists():
             log.info("%s is already finished", folder)
         elif settings["trainer"]["devices"] > 1 and not ranks.launched_elsewhere():
+            Plant.of(settings, folder)  # calibrates once, for all ranks
             ranks.launch(settings, folder)
         else:
             fit(settings, folder)
@@ -55,7 +59,7 @@ def fit(settings: Config, folder: Path) -> None:
     with torch.random.fork_rng([]), _quiet_lightning():
         torch.manual_seed(derive_seed(settings["seed"], "weights"))
         kind = DiagnoserJob if spec["name"] in checkpoints.DIAGNOSERS else GeneratorJob
-        job = kind(settings, Plant.of(settings))
+        job = kind(settings, Plant.of(settings, folder))
         trainer = _trainer(settings, folder)
         start = last if last.exists() else settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
         first_step = _resumable_step(start, job.module, spec["name"], trainer.max_steps) if start else 0
@@ -66,7 +70,7 @@ def fit(settings: Config, folder: Path) -> None:
         job.module.prepare(train)
         about = checkpoints.describe(job.process, spec, job.coverage(train), job.private, trainer.max_steps)
 
-        leader = rank_zero_only.rank == 0
+        leader = ranks.is_leader()
         with wandb_run(settings if leader else {"logger": {"name": "csv"}}, folder, job.private) as remote:
             trainer.logger = tracker = Tracker(folder, first_step, remote)
             with progress(f"Training {spec['name']}", trainer.max_steps) as advance:
@@ -76,6 +80,8 @@ def fit(settings: Config, folder: Path) -> None:
             if not leader:
                 return
             metrics, drawn = job.score(checkpoints.load(last, (spec["name"],)), train, folder)
+            if job.plant.calibration:
+                metrics |= prefixed("calibration", job.plant.calibration.metrics)
             metrics = tracker.latest() | metrics | {"seconds": time.monotonic() - started}
             paths = [folder / "figures" / f"{name}.png" for name in drawn]
             for figure, path in zip(drawn.values(), paths, strict=True):
@@ -120,7 +126,7 @@ def _trainer(settings: Config, folder: Path) -> Trainer:
     if options["accelerator"] == "auto":
         # Apple's GPUs lack the float64 that the physics needs.
         options["accelerator"] = "cuda" if torch.cuda.device_count() >= options["devices"] else "cpu"
-    fixed = {
+    fixed: Config = {
         "default_root_dir": folder,
         "logger": False,
         "enable_checkpointing": False,

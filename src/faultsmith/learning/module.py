@@ -42,7 +42,7 @@ class Learner(LightningModule):
         self.reseed(f"step {step} rank {self.global_rank}")
         terms = self.losses(*batch)
         # Looking at a value waits for the device, so it happens only when a line is logged.
-        if (step + 1) % self.trainer.log_every_n_steps == 0:
+        if (step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             if not terms["loss"].isfinite():
                 raise self.diverged()
             self.log_dict({f"train/{name}": term for name, term in terms.items()})

@@ -1,48 +1,27 @@
 """What faultsmith needs to know of a plant: its channels, regions and equations."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from faultsmith.errors import InputError
+from faultsmith.physics.channels import Channel, interval, is_number
+from faultsmith.physics.correction import Correction, free_directions
+from faultsmith.physics.dynamics import Dynamics, NumericDynamics
 
-Interval = tuple[float, float]
-
-
-class Dynamics(Protocol):
-    """The equations at fixed inputs and conditions. States are (state, batch)."""
-
-    def __call__(self, state: Tensor) -> Tensor:
-        """Return the time derivative of `state`."""
-
-    def resolvent(self, state: Tensor, shift: Tensor | float, damped: bool = False) -> Callable[[Tensor], Tensor]:
-        """Return v -> (shift I - J)^-1 v, for the Jacobian J at `state`.
-
-        With `damped`, J leaves out self-accelerating terms, so no positive shift meets a pole.
-        """
-
-
-@dataclass(frozen=True)
-class Channel:
-    """A state or an input: the range it is drawn from, its physical limits and its sensor's noise."""
-
-    name: str
-    unit: str
-    range: Interval
-    limits: Interval
-    noise: float
+TAPER = 0.01  # of a state's size: a learned source fades out this close to the state's lower limit
 
 
 class Process(ABC):
     """A plant, built from a plain mapping like conf/process/wgs.yaml. Subclasses add the equations.
 
     Runs are (batch, time, channel), states before inputs. A row's inputs act until the next row.
-    `constants` are scalar tensors, so gradients can reach them.
+    A *drive* is (input + condition, batch). `constants` are scalar tensors, so gradients can reach them.
     """
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
@@ -50,18 +29,22 @@ class Process(ABC):
         self.rows: int = spec["rows"]
         self.dt: float = spec["dt"]
         self.hold: int = spec["hold"]
-        if self.rows < 2 or self.hold < 1 or not self.dt > 0:
-            raise InputError("process.rows must be at least 2, process.hold at least 1 and process.dt positive")
-        self.states = _channels(spec["states"])
-        self.inputs = _channels(spec["inputs"])
+        self.states = [Channel.parse(*entry) for entry in spec["states"].items()]
+        self.inputs = [Channel.parse(*entry) for entry in spec["inputs"].items()]
         self.channels = self.states + self.inputs
         self.names = [channel.name for channel in self.channels]
+        self.measured = [channel.name for channel in self.channels if channel.measured]
         self.conditions = {name: interval(name, span) for name, span in spec["conditions"].items()}
         self.constants = {name: _constant(name, value) for name, value in spec["constants"].items()}
+        self.uncertain: dict[str, float] = spec["uncertain"]
+        self.lawless: list[str] = []  # states without an equation
+        self.correction = Correction.parse(spec["correction"]) if spec.get("correction") else None
+        self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
+        self._check()
 
     @abstractmethod
-    def dynamics(self, drive: Tensor) -> Dynamics:
-        """Return the equations for `drive`: inputs, then conditions, as (input + condition, batch)."""
+    def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
+        """Return the time derivative (state, batch) by the equations. A constant may be a scalar or (batch,)."""
 
     @abstractmethod
     def hazard(self, values: Tensor) -> dict[str, Tensor]:
@@ -70,6 +53,47 @@ class Process(ABC):
     def indicators(self, values: Tensor) -> dict[str, Tensor]:
         """Return the figures (batch,) by whose distributions generated runs are compared with true ones."""
         return self.hazard(values)
+
+    def dynamics(self, drive: Tensor) -> Dynamics:
+        """Return the equations, with any learned correction, for the solvers."""
+        return NumericDynamics(self.derivative, drive, self.size)
+
+    def derivative(self, state: Tensor, drive: Tensor) -> Tensor:
+        """Return `rates` with the correction. Further rows of `drive`, one for each outlet, are added to it."""
+        if self.correction is None:
+            return self.rates(state, drive, self.constants)
+        drive, offsets = drive.tensor_split([len(self.inputs) + len(self.conditions)])
+        outlets = self.correction(torch.cat([state, drive]))
+        logs, sources = (outlets + offsets if len(offsets) else outlets).tensor_split([len(self.uncertain)])
+        varied = {name: self.constants[name] * factor for name, factor in zip(self.uncertain, logs.exp(), strict=True)}
+        derivative = self.rates(state, drive, self.constants | varied)
+        room = ((state - self._floor.to(state)) / (TAPER * self.size.to(state)[:, None])).clamp(0, 1)
+        for direction, source in zip(self.directions[0].T.to(state), sources, strict=True):
+            push = direction[:, None] * source
+            derivative = torch.addcmul(derivative, push, room.masked_fill(push >= 0, 1).amin(0))
+        return derivative
+
+    @cached_property
+    def directions(self) -> tuple[Tensor, list[int]]:
+        """The directions (state, direction) that keep the conservation laws, and the state that leads each."""
+        laws = [[law.get(channel.name, 0) for channel in self.states] for law in self.spec["conserved"]]
+        return free_directions(np.array(laws, float).reshape(-1, len(self.states)))
+
+    @cached_property
+    def _floor(self) -> Tensor:
+        return self.bounds("limits")[0, : len(self.states), None]
+
+    def replace(self, **changes: Any) -> Self:
+        """Return the process with some entries of its spec replaced."""
+        return type(self)(self.spec | changes)
+
+    def fill_starts(self, values: Tensor) -> Tensor:
+        """Return runs in which each state that starts at another's value does so."""
+        values = values.clone()
+        for index, channel in enumerate(self.states):
+            if channel.starts_at:
+                values[:, 0, index] = values[:, 0, self.names.index(channel.starts_at)]
+        return values
 
     def noise(self) -> Tensor:
         """Return each channel's sensor noise (channel,), as a standard deviation."""
@@ -83,49 +107,47 @@ class Process(ABC):
         """Return a region's shares (box,) and corners (box, 2, condition)."""
         if region not in self.spec["regions"]:
             raise InputError(f"unknown region {region!r}; choose from {', '.join(self.spec['regions'])}")
-        boxes = self.spec["regions"][region]
-        shares = torch.tensor([box["share"] for box in boxes], dtype=torch.float64)
-        corners = [self.corners({name: box[name] for name in self.conditions}) for box in boxes]
-        return shares / shares.sum(), torch.stack(corners)
+        boxes = [dict(box) for box in self.spec["regions"][region]]
+        shares = torch.tensor([box.pop("share", 1) for box in boxes], dtype=torch.float64)
+        return shares / shares.sum(), torch.stack([self.corners(box) for box in boxes])
 
     def corners(self, request: Mapping[str, Any]) -> Tensor:
-        """Return the box (2, condition) of a number or range for each condition, if it is allowed."""
+        """Return the box (2, condition) of a number or range for some conditions; the others get their whole range."""
+        if unknown := [name for name in request if name not in self.conditions]:
+            raise InputError(
+                f"unknown condition {unknown[0]!r}; the process has {', '.join(self.conditions) or 'none'}"
+            )
         spans = []
         for name, (floor, ceiling) in self.conditions.items():
-            low, high = interval(f"conditions.{name}", request[name])
+            low, high = interval(f"conditions.{name}", request.get(name, (floor, ceiling)))
             if low < floor or high > ceiling:
                 raise InputError(f"conditions.{name}={request[name]} is outside its range, {floor:g} to {ceiling:g}")
             spans.append((low, high))
-        return torch.tensor(spans, dtype=torch.float64).T
+        return torch.tensor(spans, dtype=torch.float64).reshape(-1, 2).T
 
-
-def interval(name: str, value: Any) -> Interval:
-    """Read a number or a [low, high] pair."""
-    ends = list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value, value]
-    if len(ends) != 2 or not all(map(_is_number, ends)) or ends[0] > ends[1]:
-        raise InputError(f"{name} must be a number or a range [low,high], not {value!r}")
-    return float(ends[0]), float(ends[1])
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    def _check(self) -> None:
+        states = [channel.name for channel in self.states]
+        everything = [*self.names, *self.conditions, *self.constants, "run", "time"]
+        if self.rows < 2:
+            raise InputError("process.rows must be at least 2")
+        if not set(states) & set(self.measured) or not all(channel.measured for channel in self.inputs):
+            raise InputError("a process needs a measured state, and all its inputs must be measured")
+        if repeated := [name for name in everything if everything.count(name) > 1]:
+            raise InputError(f"the name {repeated[0]!r} is taken twice in the process")
+        for key, used, allowed in (
+            ("uncertain", self.uncertain, self.constants),
+            ("conserved", [name for law in self.spec["conserved"] for name in law], states),
+            ("headline", [self.spec["headline"]], [name for name in states if name in self.measured]),
+            ("states", [each.starts_at for each in self.states if each.starts_at], self.measured),
+            ("sensors", self.spec["sensors"], self.measured),
+        ):
+            if unknown := [name for name in used if name not in allowed]:
+                raise InputError(f"process.{key} names {unknown[0]!r}; choose from {', '.join(allowed)}")
+        if not all(is_number(spread) and spread > 0 for spread in self.uncertain.values()):
+            raise InputError("process.uncertain must give each constant a relative spread above 0")
 
 
 def _constant(name: str, value: Any) -> Tensor:
-    if not _is_number(value):
+    if not is_number(value):
         raise InputError(f"process.constants.{name} must be a number, not {value!r}")
     return torch.tensor(float(value), dtype=torch.float64)
-
-
-def _channels(specs: Mapping[str, Mapping[str, Any]]) -> list[Channel]:
-    channels = []
-    for name, spec in specs.items():
-        low, high = interval(f"the range of {name}", spec["range"])
-        floor, ceiling = interval(f"the limits of {name}", spec["limits"])
-        if low < floor or high > ceiling:
-            raise InputError(
-                f"the range of {name}, {low:g} to {high:g} {spec['unit']}, "
-                f"passes its physical limits, {floor:g} to {ceiling:g}"
-            )
-        channels.append(Channel(name, spec["unit"], (low, high), (floor, ceiling), spec["noise"]))
-    return channels

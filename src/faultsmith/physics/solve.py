@@ -13,10 +13,11 @@ ADAPTIVE_METHODS = ("dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun")
 FIXED_METHODS = ("euler", "midpoint", "heun2", "heun3", "rk4", "explicit_adams", "implicit_adams")
 
 
-def replay(process: Process, values: Tensor, conditions: Tensor, tighten: float = 1.0) -> Tensor:
+def replay(process: Process, values: Tensor, conditions: Tensor, tighten: float = 1.0, together: int = 1) -> Tensor:
     """Solve runs (batch, time, channel) again from their first row, inputs and conditions (batch, condition).
 
     The states of a run that cannot be solved are NaN. `tighten` divides the tolerances.
+    Each group of `together` neighbours shares its steps.
     """
     settings = process.spec["solver"]
     method, limit = settings["method"], settings["max_steps"]
@@ -29,16 +30,18 @@ def replay(process: Process, values: Tensor, conditions: Tensor, tighten: float 
 
     sources = (values, conditions, *process.constants.values())
     times = process.dt * torch.arange(values.shape[1]).to(values)
-    solved = []
+    solved, size = values.clone(), CHUNK - CHUNK % together
     with torch.set_grad_enabled(torch.is_grad_enabled() and any(source.requires_grad for source in sources)):
-        for runs, settings in zip(values.split(CHUNK), conditions.split(CHUNK), strict=True):
-            start, system = unpack(process, runs, settings)
+        for first in range(0, len(values), size):
+            chunk = slice(first, first + size)
+            start, system = unpack(process, values[chunk], conditions[chunk])
             if method == "rodas4":
-                states = odeint(system, start, times, method=method, options={"steps": limit}, **tolerances)
+                options = {"steps": limit, "together": together}
+                states = odeint(system, start, times, method=method, options=options, **tolerances)
             else:
                 states = _solve_by_rows(system, start, times, method, limit, tolerances)
-            solved.append(torch.cat([states.permute(2, 0, 1), runs[..., len(start) :]], dim=2))
-    return torch.cat(solved)
+            solved[chunk, :, : len(start)] = states.permute(2, 0, 1)
+    return solved
 
 
 def solve(process: Process, values: Tensor, conditions: Tensor) -> Tensor:
@@ -46,9 +49,11 @@ def solve(process: Process, values: Tensor, conditions: Tensor) -> Tensor:
     solved = replay(process, values, conditions)
     if failed := int((~solved.isfinite()).flatten(1).any(1).sum()):
         settings = process.spec["solver"]
+        stiff = settings["method"] == "rodas4"
+        cause = "a state may blow up or fall below its limits" if stiff else "stiff equations need method=rodas4"
         raise NumericalError(
             f"{settings['method']} could not solve {failed} of {len(solved)} runs within "
-            f"process.solver.max_steps={settings['max_steps']}; stiff equations need method=rodas4"
+            f"process.solver.max_steps={settings['max_steps']}: {cause}"
         )
     return solved
 
@@ -58,7 +63,7 @@ def unpack(process: Process, values: Tensor, conditions: Tensor) -> tuple[Tensor
     count = len(process.states)
     inputs = values[:, :-1, count:]
     drive = torch.cat([inputs, conditions[:, None].expand(-1, inputs.shape[1], -1)], dim=2)
-    return values[:, 0, :count].T.contiguous(), DrivenProcess(process, drive.permute(2, 0, 1).contiguous())
+    return values[:, 0, :count].T.contiguous(), DrivenProcess(process, drive)
 
 
 class _StepLimitError(Exception):
@@ -86,7 +91,7 @@ def _solve_by_rows(
 
     states = [start]
     try:
-        for drive in system.drive.unbind(2):
+        for drive in system.drive.permute(1, 2, 0):
             states.append(odeint(Row(drive), states[-1], times[:2], method=method, options=options, **tolerances)[1])
     except _StepLimitError:
         return start.new_full((len(times), *start.shape), torch.nan)

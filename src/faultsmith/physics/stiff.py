@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torchdiffeq._impl.odeint import SOLVERS
 
-from faultsmith.physics.process import Dynamics, Process
+from faultsmith.physics.dynamics import Dynamics
+from faultsmith.physics.process import Process
 
 # Hairer and Wanner's RODAS tableau, in the form that needs no product with the Jacobian.
 GAMMA = 0.25
@@ -28,7 +29,7 @@ SMALLEST_STEP = 1e-13  # of the time between rows
 
 
 class DrivenProcess:
-    """A process and its drive (input + condition, batch, interval): what the methods here integrate."""
+    """A process and its drive (batch, interval, input + condition): what the methods here integrate."""
 
     def __init__(self, process: Process, drive: Tensor) -> None:
         self.process = process
@@ -58,10 +59,12 @@ def _combine(weights: Sequence[float], stages: Sequence[Tensor]) -> Tensor:
 class _Method:
     """The constructor and hook that torchdiffeq expects of a solver."""
 
-    def __init__(self, func: Any, y0: Tensor, rtol: float, atol: float, steps: int, norm: Any) -> None:
+    def __init__(
+        self, func: Any, y0: Tensor, rtol: float, atol: float, steps: int, norm: Any, together: int = 1
+    ) -> None:
         self.system: DrivenProcess = func.base_func
         self.start = y0
-        self.rtol, self.atol, self.steps = rtol, atol, steps
+        self.rtol, self.atol, self.steps, self.together = rtol, atol, steps, together
         self.floor, self.ceiling = self.system.process.bounds("limits")[:, : len(y0), None].to(y0)
 
     @classmethod
@@ -72,42 +75,44 @@ class _Method:
 class Rodas4(_Method):
     """An L-stable Rosenbrock method of order 4. Each run has its own step size and stops at every row.
 
-    A run that needs more than `steps` steps, or a vanishing one, comes back as NaN.
+    A run that needs more than `steps` steps, or a vanishing one, comes back as NaN. Each group of
+    `together` neighbours takes the same steps, so that differences between them are smooth.
     """
 
     def integrate(self, times: Tensor) -> Tensor:
         """Return the states (time, state, batch) at evenly spaced `times`."""
-        state, (_, count, intervals) = self.start, self.system.drive.shape
-        drive = self.system.drive.flatten(1)
+        state, (count, intervals, _) = self.start, self.system.drive.shape
+        drive = self.system.drive.flatten(0, 1)
         dt = float(times[-1] - times[0]) / intervals
-        solution = state.new_full((len(state), count * intervals), torch.nan)
+        solution = state.new_full((count * intervals, len(state)), torch.nan)
         # One index says both which run this is and which interval it has reached.
         cell = torch.arange(count, device=state.device) * intervals
         end = cell + intervals
         left = state.new_full((count,), dt)
-        wanted = left / 16
+        wanted = left / (16 if intervals > 1 else 1)
         for _ in range(self.steps):
             # Equal steps to the next row avoid a sliver at its end.
             step = left / (left / wanted).sub_(0.1).ceil_().clamp_(min=1)
-            state, error = self._attempt(self.system.process.dynamics(drive.index_select(1, cell)), state, step)
+            dynamics = self.system.process.dynamics(drive.index_select(0, cell).T.contiguous())
+            state, error = self._attempt(dynamics, state, step)
             left = torch.where(error <= 1, left - step, left)
             wanted = error.rsqrt_().sqrt_().mul_(0.85).clamp_(0.2, 5).mul_(step)
-            solution.index_copy_(1, cell, state)
+            solution.index_copy_(0, cell, state.T)
             arrived = left <= 0
             cell = cell + arrived
             left.masked_fill_(arrived, dt)
             active = (cell < end) & (wanted > SMALLEST_STEP * dt)
             if not active.all():
-                solution.index_fill_(1, end[~active & (cell < end)] - 1, torch.nan)
+                solution.index_fill_(0, end[~active & (cell < end)] - 1, torch.nan)
                 kept = active.nonzero().squeeze(1)
-                state = state.index_select(1, kept)
+                state = state.gather(1, kept.expand(len(state), -1))
                 cell, end, left, wanted = cell[kept], end[kept], left[kept], wanted[kept]
                 if not len(kept):
                     break
-        solution.index_fill_(1, end - 1, torch.nan)
-        solution = solution.unflatten(1, (count, intervals)).permute(2, 0, 1)
-        solution = torch.cat([self.start[None], solution])
-        return solution.masked_fill(solution[-1].isnan().any(0), torch.nan)
+        solution.index_fill_(0, end - 1, torch.nan)
+        solution = torch.cat([self.start.T[:, None], solution.unflatten(0, (count, intervals))], dim=1)
+        solution[solution[:, -1].isnan().any(1)] = torch.nan
+        return solution.permute(1, 2, 0)
 
     def _attempt(self, dynamics: Dynamics, state: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
         """Return the state, advanced only where the scaled error is at most 1, and that error."""
@@ -116,6 +121,8 @@ class Rodas4(_Method):
             tolerance = state.abs().mul_(self.rtol).add_(self.atol)
             # At ignition a step can land on a root with negative concentrations, and its estimate still be small.
             error = torch.maximum(estimate.abs_(), self.floor - trial).div_(tolerance).amax(0).nan_to_num_(torch.inf)
+            if self.together > 1:
+                error = error.view(-1, self.together).amax(1).repeat_interleave(self.together)
         accepted = error <= 1
         if torch.is_grad_enabled():
             # A rejected trial may have overflowed, which would poison the gradient.
@@ -132,7 +139,7 @@ class DampedEuler(_Method):
     def integrate(self, times: Tensor) -> Tensor:
         """Return the states (2, state, batch) at both ends of the interval."""
         process = self.system.process
-        dynamics = process.dynamics(self.system.drive.squeeze(2))
+        dynamics = process.dynamics(self.system.drive[:, 0].T.contiguous())
 
         def march(steps: int) -> Tensor:
             state = self.start.clamp(self.floor, self.ceiling)

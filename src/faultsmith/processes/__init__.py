@@ -1,17 +1,25 @@
-"""The built-in processes, by name."""
+"""Build processes from their specs."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from faultsmith.errors import InputError
 from faultsmith.physics.process import Process
-from faultsmith.processes.wgs import WaterGasShift
+from faultsmith.processes.custom import CustomProcess, load_file
+from faultsmith.processes.wgs import AgedWaterGasShift, WaterGasShift
 
-PROCESSES: dict[str, type[Process]] = {"wgs": WaterGasShift}
+BUILT_IN: dict[str, type[Process]] = {"wgs": WaterGasShift, "wgs_aged": AgedWaterGasShift}
 
 
 def build_process(spec: Mapping[str, Any]) -> Process:
-    """Build a process by name, so that a spec from a checkpoint cannot choose what code runs."""
-    if spec["name"] not in PROCESSES:
-        raise InputError(f"unknown process {spec['name']!r}; choose from {', '.join(PROCESSES)}")
-    return PROCESSES[spec["name"]](spec)
+    """Build a process from a spec that may come from a stranger's checkpoint. It cannot make code run."""
+    if "programs" in spec:
+        return CustomProcess(spec)
+    if spec["name"] not in BUILT_IN:
+        raise InputError(f"unknown process {spec['name']!r}; choose from {', '.join(BUILT_IN)}")
+    return BUILT_IN[spec["name"]](spec)
+
+
+def load_process(spec: Mapping[str, Any]) -> Process:
+    """Build a process from the user's own settings, which may name a Python file to run."""
+    return load_file(spec) if "file" in spec else build_process(spec)

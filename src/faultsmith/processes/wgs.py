@@ -7,14 +7,15 @@
 Time is in minutes, concentrations in mol/L and temperatures in K.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from faultsmith.errors import InputError
-from faultsmith.physics.process import Dynamics, Process
+from faultsmith.physics.dynamics import Dynamics, Solve
+from faultsmith.physics.process import Process
 
 
 class WaterGasShift(Process):
@@ -30,8 +31,13 @@ class WaterGasShift(Process):
         if not 0 <= spec["hazard"]["overheating"]["from_row"] < self.rows:
             raise InputError("process.hazard.overheating.from_row must be less than process.rows")
 
+    def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
+        return _Tank(constants, drive)(state)
+
     def dynamics(self, drive: Tensor) -> Dynamics:
-        return _Tank(self.constants, drive)
+        # The tank's own Jacobian is several times faster, but knows only the equations as written.
+        as_written = self.correction is None and type(self).rates is WaterGasShift.rates
+        return _Tank(self.constants, drive) if as_written else super().dynamics(drive)
 
     def indicators(self, values: Tensor) -> dict[str, Tensor]:
         start = self.spec["hazard"]["overheating"]["from_row"]
@@ -46,6 +52,17 @@ class WaterGasShift(Process):
         }
 
 
+class AgedWaterGasShift(WaterGasShift):
+    """A stand-in for a real plant. The equations lack its inhibition by CO2, flow-dependent jacket and heat loss."""
+
+    def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
+        activity, transfer = 2.5 / (1 + 0.6 * state[2]) ** 2, 0.85 * (drive[1] / 100) ** 0.4
+        actual = {"k0": constants["k0"] * activity, "UA": constants["UA"] * transfer}
+        derivative = super().rates(state, drive, {**constants, **actual})
+        derivative[4] -= 0.08 * (state[4] - 300)
+        return derivative
+
+
 class _Tank:
     """The balances as dx/dt = source - decay x + effect r(x)."""
 
@@ -54,17 +71,20 @@ class _Tank:
         coolant, flow, fouling, catalyst_decay = drive
         dilution = flow / c["V"]
         cooling = fouling * (c["UA"] / (c["V"] * c["rho_Cp"]))
-        feed = torch.stack([c["CO_feed"], c["H2O_feed"], c["CO2_feed"], c["H2_feed"], c["T_feed"]])
-        self.source = feed.to(drive)[:, None] * dilution
+
+        def column(*parts: Tensor) -> Tensor:
+            return torch.stack(torch.broadcast_tensors(*parts)).to(drive).reshape(len(parts), -1)
+
+        self.source = column(c["CO_feed"], c["H2O_feed"], c["CO2_feed"], c["H2_feed"], c["T_feed"]) * dilution
         self.source[4].addcmul_(cooling, coolant)
         self.decay = torch.stack([dilution] * 4 + [dilution + cooling])
         heating = -c["dH"] / c["rho_Cp"]
-        self.effect = torch.cat([heating.new_tensor([-1, -1, 1, 1]), heating[None]]).to(drive)[:, None]
+        self.effect = column(*heating.new_tensor([-1, -1, 1, 1]), heating)
         # Both directions follow an Arrhenius law: ln k = log_factor - activation / T.
         activation = catalyst_decay * (c["Ea"] / c["R"])
         self.activation = torch.stack([activation, activation + c["K_slope"]])
         log_k0 = c["k0"].log()
-        self.log_factor = torch.stack([log_k0, log_k0 + c["K_offset"]]).to(drive)[:, None]
+        self.log_factor = column(log_k0, log_k0 + c["K_offset"])
 
     def _rate_constants(self, state: Tensor) -> Tensor:
         """Return the forward and reverse rate constants as (2, batch)."""
@@ -74,7 +94,7 @@ class _Tank:
         forward, reverse = self._rate_constants(state) * state[0:4:2] * state[1:4:2]
         return torch.addcmul(self.source, self.decay, state, value=-1).addcmul_(self.effect, forward - reverse)
 
-    def resolvent(self, state: Tensor, shift: Tensor | float, damped: bool = False) -> Callable[[Tensor], Tensor]:
+    def resolvent(self, state: Tensor, shift: Tensor | float, damped: bool = False) -> Solve:
         co, h2o, co2, h2, temperature = state
         forward, reverse = self._rate_constants(state)
         reverse = -reverse

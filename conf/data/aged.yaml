@@ -1,0 +1,6 @@
+# Noisy runs of a built-in plant that the water-gas-shift equations describe only roughly.
+defaults: [measured, _self_]
+
+name: aged
+plant: wgs_aged
+runs: 130

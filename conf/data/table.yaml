@@ -1,0 +1,5 @@
+# Your own runs.
+defaults: [measured, _self_]
+
+name: table
+path: ???

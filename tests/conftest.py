@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+
+# Tests run side by side, and must never reach a W&B server.
+os.environ.update(OMP_NUM_THREADS="1", WANDB_MODE="offline")
+
+import pytest
+from hypothesis import settings
+
+import faultsmith
+from faultsmith import config
+from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.processes import build_process
+
+settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+SMOKE = ["experiment=smoke", "logger=csv", "~process.probes.interpolation", "~process.probes.rare_region"]
+
+
+def wgs(*overrides):
+    return build_process(config.load("simulate", overrides)["process"])
+
+
+def command(*arguments, cwd):
+    return subprocess.run(
+        [sys.executable, "-m", "faultsmith", *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=240
+    )
+
+
+@pytest.fixture(scope="session")
+def process():
+    return wgs()
+
+
+@pytest.fixture(scope="session")
+def runs(process):
+    """True runs from healthy to rare, some of which ignite late."""
+    rng = stream(0, "tests")
+    return simulate_runs(process, draw_conditions(process, "rare", 48, rng, {"f": [0.5, 1], "f_Ea": [1.3, 1.6]}), rng)
+
+
+@pytest.fixture(scope="session")
+def generator(tmp_path_factory):
+    return faultsmith.train("pgcddpm", tmp_path_factory.mktemp("generator"), overrides=SMOKE)

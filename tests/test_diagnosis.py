@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+import torch
+from conftest import SMOKE, wgs
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+import faultsmith
+from faultsmith import InputError, config
+from faultsmith.data.runs import Runs
+from faultsmith.data.simulation import simulate_region, stream
+from faultsmith.diagnosis.hazard import CLASSES, class_counts, draw_by_class, severity, thresholds
+from faultsmith.diagnosis.network import Diagnoser
+from faultsmith.evaluation.diagnosis import alarm_level, alarm_scores, class_scores, confusion, flagged
+from faultsmith.evaluation.generation import distribution_scores
+from faultsmith.evaluation.intervals import prefixed
+
+
+def steady(hydrogen, kelvin):
+    values = torch.zeros(1, 100, 7, dtype=torch.float64)
+    values[..., 3], values[..., 4] = hydrogen, kelvin
+    return values
+
+
+@pytest.fixture(scope="module")
+def diagnoser(tmp_path_factory):
+    sizes = ["data.per_class.added=150", "data.per_class.test=50", "trainer.max_steps=150", "model.source=equations"]
+    return faultsmith.train("gru", tmp_path_factory.mktemp("gru"), overrides=[*SMOKE, *sizes])
+
+
+@pytest.fixture
+def table(tmp_path):
+    frame = faultsmith.simulate(40, {"f": [0.5, 0.7], "f_Ea": [1.35, 1.6]}, seed=5)
+    frame.to_csv(tmp_path / "plant.csv", index=False)
+    return frame, tmp_path / "plant.csv"
+
+
+def test_the_score_adds_its_two_contributions_and_spares_the_start_up(process):
+    values = steady(0.75, 600)
+    values[0, 9, 4], values[0, 10, 4] = 900, 690
+    assert {name: float(part) for name, part in process.hazard(values).items()} == pytest.approx(
+        {"overheating": 0.1, "lost_yield": 0.375}
+    )
+
+
+@pytest.mark.parametrize(
+    ("hydrogen", "kelvin", "expected"),
+    [
+        (1.21, 600, "normal"),
+        (1.19, 600, "slight"),
+        (0.79, 600, "extreme"),
+        (0.29, 600, "disaster"),
+        (2, 891, "disaster"),
+    ],
+)
+def test_classes_begin_at_their_thresholds(process, hydrogen, kelvin, expected):
+    assert CLASSES[severity(process, steady(hydrogen, kelvin))] == expected
+
+
+def test_thresholds_must_rise():
+    with pytest.raises(InputError, match="rising"):
+        thresholds(wgs("process.hazard.thresholds.slight=0.5"))
+
+
+@given(st.lists(st.integers(0, 40), min_size=4, max_size=4).filter(any))
+def test_runs_drawn_by_class_come_in_exactly_the_numbers_asked(process, wanted):
+    rng = stream(0, "")
+
+    def draw(count):
+        return Runs(steady(0, 600) + 1.5 * torch.rand(count, 1, 1, generator=rng), torch.zeros(count, 2))
+
+    assert class_counts(process, Runs.join(list(draw_by_class(process, draw, wanted, 5000))).values) == wanted
+
+
+def test_a_verdict_depends_only_on_the_past(process, runs):
+    network = Diagnoser(process, config.load("train", ["model=gru"])["model"])
+    network.fit_scaling(runs.values, torch.rand(48, 3))
+    changed = torch.cat([runs.values[:, :40], runs.values.flip(0)[:, 40:]], dim=1)
+    before, after = network.judge(runs.values).logits, network.judge(changed).logits
+    torch.testing.assert_close(before[:, :40], after[:, :40])
+    assert not torch.allclose(before[:, 40], after[:, 40])
+
+
+def test_the_diagnoser_cannot_be_given_the_conditions(process):
+    with pytest.raises(InputError, match=r"model\.channels"):
+        Diagnoser(process, config.load("train", ["model=gru", "model.channels=[T,f]"])["model"])
+
+
+def test_scores_agree_with_scikit_learn():
+    rng = stream(0, "")
+    probabilities, labels = torch.randn(200, 4, generator=rng).softmax(1), torch.randint(4, (200,), generator=rng)
+    scores, judged = class_scores(probabilities, labels), probabilities.argmax(1)
+    assert scores["macro_f1"] == pytest.approx(metrics.f1_score(labels, judged, average="macro"))
+    assert scores["macro_f1_low"] < scores["macro_f1"] < scores["macro_f1_high"]
+    assert scores["recall_slight"] == pytest.approx(metrics.recall_score(labels, judged, average=None)[1])
+    assert (confusion(prefixed("test", scores), "test") == metrics.confusion_matrix(labels, judged)).all()
+
+
+def test_an_alarm_latches_and_its_warning_time_is_what_is_left_of_the_run():
+    suspicion = torch.tensor([[0, 0.9, 0, 0, 0], [0, 0, 0, 0, 0], [0.2, 0.3, 0.1, 0, 0]])
+    labels = torch.tensor([3, 3, 0])
+    scores = alarm_scores(flagged(suspicion, alarm_level(suspicion, labels)), labels, dt=2)
+    assert (scores["false_alarms"], scores["detected"], scores["warning_time"]) == (0, 0.5, 3)
+
+
+def test_a_generator_that_repeats_a_training_run_is_exposed(process):
+    true, fresh, train = (simulate_region(process, "rare", 200, stream(seed, "")) for seed in range(3))
+    honest = distribution_scores(process, fresh, true, train)
+    repeated = distribution_scores(process, train[torch.zeros(200, dtype=torch.long)], true, train)
+    assert (honest["copies"], honest["input_spread"]) == pytest.approx((0, 1), abs=0.04)
+    assert (repeated["copies"], repeated["input_spread"]) == pytest.approx((1, 0), abs=1e-9)
+    assert repeated["yield_distance"] > 2 * honest["yield_distance"]
+
+
+def test_a_briefly_trained_diagnoser_gets_most_runs_right(diagnoser, table):
+    frame, path = table
+    verdicts = faultsmith.diagnose(diagnoser.checkpoint, path)
+    assert list(verdicts.columns[:6]) == ["run", "severity", *(f"p_{name}" for name in CLASSES)]
+    assert verdicts.filter(like="p_").sum(axis=1).to_numpy() == pytest.approx(1)
+    assert np.mean(verdicts.severity.to_numpy() == frame.groupby("run").severity.first().to_numpy()) > 0.8
+    assert diagnoser.metrics["mixed/macro_f1"] > 0.8
+
+
+def test_an_unfinished_run_gets_the_verdict_of_that_step(diagnoser, table, tmp_path):
+    frame, path = table
+    frame[frame.time < 2.95].drop(columns=["f", "f_Ea"]).to_csv(tmp_path / "early.csv", index=False)
+    steps = faultsmith.diagnose(diagnoser.checkpoint, path, per_step=True)
+    early = faultsmith.diagnose(diagnoser.checkpoint, tmp_path / "early.csv")
+    assert len(steps) == len(frame)
+    assert early.p_disaster.to_numpy() == pytest.approx(steps[steps.rows == 30].p_disaster.to_numpy(), abs=1e-4)
+
+
+def test_readings_beyond_the_training_runs_are_marked(diagnoser, table):
+    frame, path = table
+    frame.loc[frame.run == 2, "q"] = 400
+    frame.to_csv(path, index=False)
+    assert faultsmith.diagnose(diagnoser.checkpoint, path).query("extrapolated").run.tolist() == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [(lambda frame: frame.drop(columns="Tc"), "Tc"), (lambda frame: frame.assign(q=-frame.q), "q")],
+)
+def test_a_missing_column_or_a_negative_flow_is_named(diagnoser, table, spoil, cause):
+    frame, path = table
+    spoil(frame).to_csv(path, index=False)
+    with pytest.raises(InputError, match=rf"\b{cause}\b"):
+        faultsmith.diagnose(diagnoser.checkpoint, path)

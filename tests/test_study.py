@@ -1,0 +1,56 @@
+import re
+from unittest import mock
+
+import pandas as pd
+import pytest
+from conftest import SMOKE
+
+import faultsmith
+from faultsmith.evaluation.report import Section, Table, cell, write_report
+from faultsmith.jobs import train
+
+
+def test_an_interrupted_study_keeps_its_finished_stages_and_ends_in_a_whole_report(tmp_path):
+    fit, fitted = train.fit, []
+
+    def fit_until_the_power_fails(settings, folder):
+        fitted.append(folder.name)
+        if len(fitted) == 3:
+            raise OSError("power cut")
+        fit(settings, folder)
+
+    with mock.patch.object(train, "fit", fit_until_the_power_fails):
+        with pytest.raises(OSError, match="power cut"):
+            faultsmith.study(tmp_path, overrides=SMOKE[:2])
+        outcome = faultsmith.study(tmp_path, overrides=SMOKE[:2])
+    assert fitted[:4] == ["cddpm", "pgcddpm", "gru_case1", "gru_case1"]
+    assert {"gru", "gru_sensors", "gru_equations"} < set(fitted[4:])
+    assert outcome.metrics["gru_case1/train/runs_disaster"] == 0
+    assert outcome.metrics["gru/train/runs_disaster"] == 8
+
+    page = outcome.report.read_text()
+    assert set(map(int, re.findall(r">Table (\d+)\.", page))) == set(range(8, 12))
+    assert set(map(int, re.findall(r">Figure (\d+)\.", page))) == set(range(8, 19))
+    assert cell(outcome.metrics, "pgcddpm/extrapolation/replay_T_median").replace("\n", "<small>") in page
+    assert all(text in page for text in ("3.67", "which the paper does not", "the simulator alone is enough"))
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+
+
+def test_the_ablation_has_a_row_for_each_term(tmp_path):
+    outcome = faultsmith.ablate(tmp_path, overrides=[*SMOKE, "seeds=1"])
+    table = pd.read_csv(tmp_path / "ablation.csv").query("metric == 'extrapolation/replay_T_mean'").set_index("row")
+    assert list(table.index) == [
+        "data only",
+        "physics loss",
+        "collocation",
+        "both",
+        "both, with physics while sampling",
+    ]
+    assert table.value.nunique() == 5
+    assert table.value["both"] == pytest.approx(outcome.metrics["pgcddpm-0/extrapolation/replay_T_mean"])
+    assert "jitter and warp" in outcome.report.read_text()
+
+
+def test_users_text_stays_text_in_a_report(tmp_path):
+    write_report(tmp_path / "page.html", "<i>", [Section("<i>", ["<i>", Table("<i>", ["<i>"], [["<i>\n<i>"]])])])
+    assert "<i>" not in (tmp_path / "page.html").read_text()

@@ -3,3 +3,6 @@ defaults:
   - model@cddpm: cddpm
   - model@pgcddpm: pgcddpm
   - model@gru: gru
+  - _self_
+
+sensors_steps: 1500  # the diagnoser that sees only process.sensors has more to learn

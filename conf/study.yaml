@@ -5,7 +5,6 @@ defaults:
   - _self_
   - experiment: default
 
-sensors_steps: 1500  # the diagnoser that sees only process.sensors has more to learn
 case_steps: 600  # the paper's three cases have few runs
 
 hydra:

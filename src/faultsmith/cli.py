@@ -89,7 +89,7 @@ def _launch(command: str, arguments: list[str]) -> None:
     if {"-h", "--help"} & set(arguments):
         arguments.append(f"hydra.help.header='{COMMANDS[command].replace(chr(39), chr(92) + chr(39))}'")
     # Hydra's parser takes the overrides only as one unbroken group.
-    overrides = [item for item in arguments if "=" in item and not item.startswith("-")]
+    overrides = [item for item in arguments if ("=" in item or item.startswith("~")) and not item.startswith("-")]
     sys.argv = [sys.argv[0], *config.prepare(overrides), *(item for item in arguments if item not in overrides)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
     job()

@@ -47,7 +47,9 @@ class BoostedTrees:
             ]
         )
         weights = torch.where(rows < 0, PREFIXES - 1.0, 1.0).flatten()
-        self.model = HistGradientBoostingClassifier(max_iter=200, early_stopping=False, random_state=0)
+        self.model = HistGradientBoostingClassifier(
+            max_iter=min(200, len(labels)), early_stopping=False, random_state=0
+        )
         self.model.fit(features.flatten(0, 1), labels.repeat_interleave(PREFIXES), sample_weight=weights)
 
     def probabilities(self, readings: Tensor) -> Tensor:

@@ -1,20 +1,19 @@
 """The training job of a diagnoser: its runs, its module and its scores."""
 
+import json
 import logging
-from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-import torch
 from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from torch import Tensor
 
 from faultsmith.config import Config
 from faultsmith.data.runs import Runs
-from faultsmith.data.simulation import add_noise, draw_conditions, simulate_runs, stream
+from faultsmith.data.simulation import add_noise, simulate_runs, stream
 from faultsmith.diagnosis.baselines import BoostedTrees, Score, jitter_and_warp, threshold_alarms
-from faultsmith.diagnosis.hazard import CLASSES, DISASTER, LARGEST_DRAW, class_counts, draw_by_class, severity
+from faultsmith.diagnosis.hazard import CLASSES, DISASTER, class_counts, severity
 from faultsmith.diagnosis.module import GRUModule
 from faultsmith.diagnosis.network import Diagnoser
 from faultsmith.errors import InputError
@@ -22,14 +21,22 @@ from faultsmith.evaluation import figures
 from faultsmith.evaluation.diagnosis import alarm_level, alarm_scores, class_scores, confusion, flagged
 from faultsmith.evaluation.intervals import prefixed
 from faultsmith.jobs import checkpoints
+from faultsmith.jobs.classes import (
+    ALL,
+    NO_DISASTERS,
+    OBSERVED,
+    ONLY_DISASTERS,
+    POOL,
+    RARE,
+    Classes,
+    Solve,
+    collect,
+    solve_by_class,
+)
 from faultsmith.jobs.plant import Plant, bounding_box
-from faultsmith.progress import progress
+from faultsmith.physics.process import Process
 
 log = logging.getLogger(__name__)
-Solve = Callable[[Tensor, torch.Generator], Runs]  # conditions -> runs
-DRAWS_PER_RUN = 20
-ALL, ONLY_DISASTERS, NO_DISASTERS = (1, 1, 1, 1), (0, 0, 0, 1), (1, 1, 1, 0)
-POOL = ("observed", "rare")
 
 
 def adopt_process(settings: Config) -> Config:
@@ -59,25 +66,26 @@ class DiagnoserJob:
 
     def runs(self, split: str) -> Runs:
         """Return the "train" or "validation" runs, or the "mixed" or "split" test runs."""
+        true, sizes = partial(self._solved, self.plant.truth), self.sizes
         if split == "train":
             if self.plant.calibration:
                 observed = self.plant.runs("train")
             else:
-                observed = self._true("observed", ["observed"], NO_DISASTERS, self.sizes["observed"])
+                observed = true("observed", OBSERVED, NO_DISASTERS, sizes["observed"])
             return Runs.join([observed, *self._added(observed)])
-        if split == "split":
-            ordinary = self._true("split observed", ["observed"], NO_DISASTERS, self.sizes["test"])
-            return Runs.join([ordinary, self._true("split rare", ["rare"], ONLY_DISASTERS, self.sizes["test"])])
         if split == "validation":  # these set the alarm's level, so they cannot come from a hidden plant
-            return self._collect(split, partial(simulate_runs, self.process), POOL, ALL, self.sizes["validation"])
-        return self._true(split, POOL, ALL, self.sizes["test"])
+            return self._solved(self.process, split, POOL, ALL, sizes["validation"])
+        if split == "split":
+            ordinary = true("split observed", OBSERVED, NO_DISASTERS, sizes["test"])
+            return Runs.join([ordinary, true("split rare", RARE, ONLY_DISASTERS, sizes["test"])])
+        return true(split, POOL, ALL, sizes["test"])
 
     def coverage(self, train: Runs) -> Tensor:
         """Return the box of conditions that the model is trained in."""
         return bounding_box(train)
 
-    def _true(self, purpose: str, regions: Sequence[str], classes: Sequence[int], count: int) -> Runs:
-        return self._collect(purpose, partial(simulate_runs, self.plant.truth), regions, classes, count)
+    def _solved(self, process: Process, purpose: str, regions: tuple[str, ...], classes: Classes, count: int) -> Runs:
+        return solve_by_class(json.dumps(process.spec), self.settings["seed"], purpose, regions, classes, count)
 
     def _added(self, observed: Runs) -> list[Runs]:
         solve: Solve
@@ -91,28 +99,10 @@ class DiagnoserJob:
         else:
             log.warning("Without generator=CHECKPOINT the diagnoser sees no disaster, and will miss most of them")
             return []
+        gather = partial(collect, self.process, solve, self.settings["seed"], "added")
         if self.spec["add"] == "disasters":
-            return [self._collect("added", solve, ["rare"], ONLY_DISASTERS, self.sizes["observed"])]
-        return [self._collect("added", solve, POOL, ALL, self.sizes["added"])]
-
-    def _collect(self, purpose: str, solve: Solve, regions: Sequence[str], classes: Sequence[int], count: int) -> Runs:
-        """Gather `count` runs of each of `classes` from equal shares of `regions`, or say that there are too few."""
-        rng, wanted = stream(self.settings["seed"], f"diagnoser {purpose}"), [count * each for each in classes]
-
-        def draw(size: int) -> Runs:
-            pool = torch.cat([draw_conditions(self.process, region, size, rng) for region in regions])
-            return solve(pool[torch.randperm(len(pool), generator=rng)[:size]], rng)
-
-        parts = []
-        with progress(f"Drawing {purpose} runs", sum(wanted)) as advance:
-            for part in draw_by_class(self.process, draw, wanted, max(DRAWS_PER_RUN * count, LARGEST_DRAW // 4)):
-                parts.append(part)
-                advance(sum(map(len, parts)))
-        runs = Runs.join(parts)
-        for name, found, target in zip(CLASSES, class_counts(self.process, runs.values), wanted, strict=True):
-            if found < target:
-                log.warning("Too few %s runs: %d of %d are %s", purpose, found, target, name)
-        return runs
+            return [gather(RARE, ONLY_DISASTERS, self.sizes["observed"])]
+        return [gather(POOL, ALL, self.sizes["added"])]
 
     def score(
         self, checkpoint: checkpoints.Checkpoint, train: Runs, folder: Path

@@ -39,9 +39,7 @@ def daisy(path, overrides):
                 for coolant in run.qc[:-1]:
                     states.append(odeint(tank, states[-1], [0, 0.1], (coolant, 0.4))[1])
                 errors.append(np.sqrt(np.mean((np.array(states)[:, 0] - run["T"]) ** 2)))
-            print(
-                f"replay at 0.4 hA, physics={physics}: median {np.median(errors):.3f} K, mean {np.mean(errors):.3f} K"
-            )
+            print(f"0.4 hA, physics={physics}: median {np.median(errors):.3f} K, mean {np.mean(errors):.3f} K")
 
 
 def heater(path, overrides):

@@ -4,7 +4,6 @@ import importlib
 import logging
 import os
 import sys
-from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -82,9 +81,6 @@ def _launch(command: str, arguments: list[str]) -> None:
             failures.append(error)  # a sweep goes on with its other jobs
             if folder in swept:
                 print(f"Job {folder.name} failed: {error}", file=sys.stderr)
-        finally:
-            with suppress(OSError):
-                folder.rmdir()  # only if the job left nothing in it
 
     if {"-h", "--help"} & set(arguments):
         arguments.append(f"hydra.help.header='{COMMANDS[command].replace(chr(39), chr(92) + chr(39))}'")

@@ -46,3 +46,4 @@ def multistep(denoise: Denoise, schedule: Schedule, noise: Noise, steps: int) ->
 
 
 SAMPLERS: dict[str, Sampler] = {"multistep": multistep, "ancestral": ancestral}
+USUAL_STEPS = {"multistep": 24, "ancestral": 250}  # with few steps, ancestral runs vary too little

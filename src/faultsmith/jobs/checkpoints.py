@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from faultsmith.diagnosis.network import Diagnoser
 from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.diffusion.generator import Generator
+from faultsmith.diffusion.samplers import USUAL_STEPS
 from faultsmith.errors import InputError
 from faultsmith.physics.process import Process
 from faultsmith.processes import build_process
@@ -39,7 +40,9 @@ class Checkpoint:
 
     def generator(self, sampler: Mapping[str, Any]) -> Generator:
         """Build the generator. Sampler settings that are null take the model's own."""
-        settings = self.model["sampler"] | {key: value for key, value in sampler.items() if value is not None}
+        own, asked = self.model["sampler"], {key: value for key, value in sampler.items() if value is not None}
+        method = asked.get("method", own["method"])
+        settings = own | ({} if method == own["method"] else {"steps": USUAL_STEPS[method]}) | asked
         return Generator(self.process, self._fill(Denoiser(self.process, self.model)), settings)
 
     def diagnoser(self) -> Diagnoser:

@@ -74,6 +74,7 @@ def wandb_run(settings: Config, folder: Path, private: bool) -> Iterator[Any]:
         yield None
         return
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ.setdefault("WANDB_CACHE_DIR", str(folder / "wandb" / "cache"))
     import wandb
 
     def start(mode: Any) -> Any:

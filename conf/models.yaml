@@ -5,4 +5,5 @@ defaults:
   - model@gru: gru
   - _self_
 
+baseline_steps: 1500  # for generators that see the observed runs alone: past this, their validation loss rises
 sensors_steps: 1500  # the diagnoser that sees only process.sensors has more to learn

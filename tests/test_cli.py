@@ -2,6 +2,7 @@ import itertools
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import command
@@ -46,6 +47,11 @@ def test_help_does_not_import_torch():
     printed = subprocess.run([sys.executable, "-c", code, "train", "--help"], capture_output=True, text=True).stdout
     assert "physics_weight" in printed
     assert printed.endswith("False\n")
+
+
+def test_the_api_takes_numpy_values_and_joins_its_conditions_with_the_overrides():
+    frame = faultsmith.simulate(np.int64(2), {"f": np.array([0.5, 0.5])}, overrides=["conditions.f_Ea=1.7"])
+    assert (len(frame), set(frame.f), set(frame.f_Ea)) == (200, {0.5}, {1.7})
 
 
 def test_simulate_writes_what_the_api_returns(tmp_path):

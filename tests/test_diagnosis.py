@@ -131,6 +131,14 @@ def test_an_unfinished_run_gets_the_verdict_of_that_step(diagnoser, table, tmp_p
     assert early.p_disaster.to_numpy() == pytest.approx(steps[steps.rows == 30].p_disaster.to_numpy(), abs=1e-4)
 
 
+def test_the_end_of_a_long_run_is_judged_with_the_rows_before_it(diagnoser, table):
+    record = table[0].drop(columns=["run", "time"])[:203]
+    whole, end = (faultsmith.diagnose(diagnoser.checkpoint, part) for part in (record, record[-100:]))
+    assert whole.time.tolist() == [9.9, 19.9, 20.2]
+    assert whole.p_disaster.iloc[-1] == pytest.approx(end.p_disaster[0], abs=1e-5)
+    assert len(faultsmith.diagnose(diagnoser.checkpoint, record, per_step=True)) == 203
+
+
 def test_readings_beyond_the_training_runs_are_marked(diagnoser, table):
     frame, path = table
     frame.loc[frame.run == 2, "q"] = 400

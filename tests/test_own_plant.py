@@ -95,6 +95,26 @@ def test_the_diagnoser_reads_the_plants_file_and_our_own_alike(study, tmp_path):
     assert faultsmith.diagnose(study.folder / "gru", tmp_path / "made.csv").run.tolist() == ["0", "1", "2"]
 
 
+def test_the_plants_units_are_kept_beside_other_options_and_a_mistyped_channel_is_refused(study):
+    arguments = study.folder / "gru", study.folder.parent / "plant.csv"
+    pd.testing.assert_frame_equal(
+        faultsmith.diagnose(*arguments), faultsmith.diagnose(*arguments, overrides=["table.missing=[-9999]"])
+    )
+    with pytest.raises(InputError, match=r"table\.columns\.Power is not one of"):
+        faultsmith.diagnose(*arguments, overrides=["table.columns.Power.unit=W"])
+
+
+def test_a_process_with_no_equations_inputs_or_conditions_is_learned_from_data(tmp_path):
+    (tmp_path / "küche (1).py").write_text("def hazard(run):\n    return {'heat': run.T.mean(1) / 100}")
+    (tmp_path / "küche (1).yaml").write_text("{dt: 1, time_unit: min, rows: 12, states: {T: {range: [40, 90]}}}")
+    cooling = 20 + np.linspace(20, 70, 12)[:, None] * np.exp(-0.1 * np.arange(12))
+    pd.DataFrame({"run": np.arange(12).repeat(12), "T": cooling.ravel()}).to_csv(tmp_path / "März.csv", index=False)
+    files = [f"process={tmp_path / 'küche (1).yaml'}", f"data.path={tmp_path / 'März.csv'}"]
+    outcome = faultsmith.train("pgcddpm", tmp_path / "run", overrides=[*OWN, *files, "experiment=smoke"])
+    made = faultsmith.generate(outcome.checkpoint, 1)["T"].to_numpy()
+    assert made == pytest.approx(20 + (made[0] - 20) * np.exp(-0.1 * np.arange(12)), abs=0.3)
+
+
 def test_a_checkpoint_remembers_that_its_data_were_private(study):
     assert torch.load(study.folder / "gru/checkpoints/last.ckpt")["faultsmith"]["private"]
 
@@ -148,6 +168,12 @@ def test_a_users_process_solves_as_scipy_does():
         ("daisy.py", '"Ca":', '"Cb":', "returns 'Cb'"),
         ("daisy.py", "settled.amax(1)", "settled", "one number a run"),
         ("daisy.py", "torch.exp(-v.E", "torch.lgamma(-v.E", "uses lgamma"),
+        ("daisy.py", "(settled.amax(1) - 444)", "(settled.amax(1) - 600).sqrt()", "overheating is not finite"),
+        ("daisy.py", "v.qc / v.V", "v.qc.mean() / v.V", "cannot use mean"),
+        ("daisy.py", "def equations", "def equation", r"must define equations\(v\)"),
+        ("daisy.yaml", "  rare:", "  Rare:", "regions: unknown key 'Rare'"),
+        ("daisy.yaml", "[{f: [0.25, 0.5]}]", "{f: [0.25, 0.5]}", "rare must be a list"),
+        ("daisy.yaml", "  Ca: {", "  NO: {", "put quotes around it"),
         ("daisy.yaml", "dt: 0.1", "", "must give dt"),
         ("daisy.yaml", "uncertain: {k0", "uncertain: {k9", "names 'k9'"),
         ("daisy.yaml", "sensors:", "sensor:", "unknown key 'sensor'"),

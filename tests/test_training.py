@@ -55,8 +55,14 @@ def test_other_settings_in_the_same_folder_keep_the_earlier_results(tmp_path):
     assert pd.read_csv(tmp_path / "metrics.csv").step.tolist() == [15]
 
 
+def test_a_mistyped_setting_leaves_a_finished_model_in_place(generator):
+    with pytest.raises(InputError, match=r"trainer\.max_stesp"):
+        faultsmith.train("pgcddpm", generator.folder, overrides=[*SMOKE, "+trainer.max_stesp=1"])
+    assert generator.checkpoint.exists()
+
+
 def test_a_checkpoint_of_another_size_cannot_be_resumed(tmp_path, generator):
-    with pytest.raises(InputError, match="another size"):
+    with pytest.raises(InputError, match=r"trained with model\.memory=64"):
         faultsmith.train(
             "pgcddpm", tmp_path, overrides=[*SMOKE, "model.memory=32", f"checkpoint={generator.checkpoint}"]
         )

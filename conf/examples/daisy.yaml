@@ -2,8 +2,8 @@
 dt: 0.1
 time_unit: min
 states:
-  T: {unit: K, range: [432, 446], limits: [300, 600]}
-  Ca: {unit: mol/L, range: [0.07, 0.12], limits: [0, 2]}
+  T: {unit: K, range: [432, 446], limits: [300, 600], noise: 0.1}
+  Ca: {unit: mol/L, range: [0.07, 0.12], limits: [0, 2], noise: 0.001}
 inputs:
   qc: {unit: L/min, range: [89, 111], limits: [1, 500]}
 conditions:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import importlib
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultsmith import config
+from faultsmith.errors import InputError
 from faultsmith.files import read_json
 
 if TYPE_CHECKING:
@@ -55,8 +57,8 @@ def generate(
     conditions: Conditions | None = None,
     *,
     severity: str | None = None,
-    inputs: Location | None = None,
-    opening: Location | None = None,
+    inputs: Location | DataFrame | None = None,
+    opening: Location | DataFrame | None = None,
     opening_rows: int | None = None,
     seed: int | None = None,
     overrides: Sequence[str] = (),
@@ -68,7 +70,7 @@ def generate(
 
 
 def diagnose(
-    checkpoint: Location, file: Location, *, per_step: bool | None = None, overrides: Sequence[str] = ()
+    checkpoint: Location, file: Location | DataFrame, *, per_step: bool | None = None, overrides: Sequence[str] = ()
 ) -> DataFrame:
     """Return a verdict for each run of a table, or for each of its time steps."""
     return _table("diagnose", overrides, checkpoint=checkpoint, file=file, per_step=per_step)
@@ -96,17 +98,34 @@ def ablate(folder: Location | None = None, *, overrides: Sequence[str] = ()) -> 
 
 
 def _settings(command: str, overrides: Sequence[str], arguments: Mapping[str, Any]) -> config.Config:
-    given = {key: value for key, value in arguments.items() if value is not None}
+    given = {key: _plain(value) for key, value in arguments.items() if value is not None}
     settings = config.load(command, [*(f"{key}=given" for key in given if key in ("checkpoint", "file")), *overrides])
-    settings |= {key: str(value) if isinstance(value, PathLike) else value for key, value in given.items()}
-    config.check(settings)
-    return settings
+    if isinstance(given.get("conditions"), dict):
+        given["conditions"] = settings["conditions"] | given["conditions"]
+    config.check(settings | given)
+    return settings | given
+
+
+def _plain(value: Any) -> Any:
+    """Turn paths and NumPy's numbers and arrays into what a YAML file would hold."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return fspath(value) if isinstance(value, PathLike) else value.tolist() if hasattr(value, "tolist") else value
 
 
 def _table(command: str, overrides: Sequence[str], **arguments: Any) -> DataFrame:
-    settings = _settings(command, overrides, arguments)
-    job = importlib.import_module(f"faultsmith.jobs.{command}")
-    return importlib.import_module("pandas").concat(job.frames(settings), ignore_index=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for key, value in arguments.items():
+            if hasattr(value, "to_parquet"):  # a DataFrame goes through the one reader too
+                arguments[key] = Path(scratch, f"{key}.parquet")
+                value.to_parquet(arguments[key])
+        settings = _settings(command, overrides, arguments)
+        if settings["out"]:
+            raise InputError("out= is for the command line; save the DataFrame that this returns")
+        job = importlib.import_module(f"faultsmith.jobs.{command}")
+        return importlib.import_module("pandas").concat(job.frames(settings), ignore_index=True)
 
 
 def _job(command: str, folder: Location | None, overrides: Sequence[str], **arguments: Any) -> Outcome:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -34,12 +35,14 @@ def _number(value: Any) -> bool:
 
 # What a setting must be, by the last part of its key. One whose default is null may also be null.
 RULES: list[tuple[str, Callable[[Any], bool], str]] = [
+    ("a name", lambda value: isinstance(value, str), "region time_unit"),
     (
         "a whole number above 0",
         _whole(1),
         "runs steps max_steps batch_size collocation_batch width layers devices seeds opening_rows draws_per_run "
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
-        "calibration_runs calibration_steps sensors_steps case_steps val_check_interval log_every_n_steps rows hold",
+        "calibration_runs calibration_steps baseline_steps "
+        "sensors_steps case_steps val_check_interval log_every_n_steps rows hold",
     ),
     ("a whole number, 0 or more", _whole(0), "seed split_seed memory from_row"),
     (
@@ -74,6 +77,7 @@ CHOICES = {
 MAY_BE_NULL = "runs trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
 # Here keys are the user's own names, which the process and the table reader check.
 FREE_NAMES = "states inputs conditions healthy constants uncertain regions probes table published"
+QUOTED = "out plot file checkpoint generator inputs opening data.path hydra.run.dir hydra.sweep.dir table.decimal"
 
 
 def load(command: str, overrides: Sequence[str] = ()) -> Config:
@@ -93,6 +97,9 @@ def prepare(overrides: Sequence[str]) -> list[str]:
         example = CONF / "examples" / f"{value}.yaml"
         if key == "process" and (value.endswith((".yaml", ".yml")) or example.is_file()):
             item = f"process={register(example if example.is_file() else Path(value).expanduser())}"
+        elif key in QUOTED.split() and value != "null" and value[:1] not in "'\"" and "," not in value[1:]:
+            # Hydra's grammar would stumble on brackets and accents. A comma still means a sweep.
+            item = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
         prepared.append(f"++{item}" if key.startswith(("conditions.", "table.columns.")) else item)
     return prepared
 
@@ -109,6 +116,8 @@ def plain(config: DictConfig) -> Config:
 def check(settings: Mapping[str, Any], prefix: str = "") -> None:
     """Refuse the first setting that breaks its rule."""
     for key, value in settings.items():
+        if key in ("conditions", "regions", "probes", "table") and not isinstance(value, Mapping):
+            raise InputError(f"{prefix}{key} must be given by name, as in {prefix}{key}.NAME=..., not {value!r}")
         if key in FREE_NAMES.split() or (value is None and prefix + key in MAY_BE_NULL.split()):
             continue
         if isinstance(value, Mapping):
@@ -126,4 +135,6 @@ def explain(error: Exception) -> str:
     text = str(error).split("Config search path")[0].split("See https://")[0].split("    full_key")[0]
     if text.startswith("Could not override '") and "To append" in text:
         return f"unknown setting {text.split(chr(39))[1]!r}; --help lists them"
+    if "Could not find 'process/" in text:
+        return "process must be wgs, daisy, heater, or the path of your own .yaml file"
     return " ".join(text.split())

@@ -1,5 +1,6 @@
 """Offer a user's process YAML to Hydra, with what it leaves out filled in."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +23,44 @@ def register(path: Path) -> str:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if missing := [key for key in REQUIRED if not isinstance(spec, dict) or not spec.get(key)]:
         raise InputError(f"{path} must give {', '.join(missing)}")
-    for key in ("states", "inputs", "conditions", "constants", "uncertain", "healthy", "regions", "probes", "table"):
-        if not isinstance(spec.get(key, {}), dict):
-            raise InputError(f"{path}: {key} must map names to their settings")
+    if not all(isinstance(spec.get(key, {}), dict) for key in ("states", "inputs", "regions")):
+        raise InputError(f"{path}: states, inputs and regions must map names to their settings")
     defaults = _defaults(spec, path)
-    if unknown := [key for key in spec if key not in (*defaults, *REQUIRED)]:
-        raise InputError(f"{path} has the unknown key {unknown[0]!r}")
+    _check_form(spec, defaults | {"dt": 0, "time_unit": "", "states": {}}, f"{path}: ")
     merged: Any = OmegaConf.merge(defaults, spec)
     merged.file = str((path.parent / merged.file).absolute())
     merged.probes = spec.get("probes", merged.probes)
     if not Path(merged.file).is_file():
         raise InputError(f"{path} needs its Python file, {merged.file}")
     node = {"table": merged.pop("table"), "process": merged}
-    ConfigStore.instance().store(option := f"file_{path.stem}", node, group="process", package="_global_")
+    ConfigStore.instance().store(
+        option := f"file_{zlib.crc32(bytes(path.absolute()))}", node, group="process", package="_global_"
+    )
     return option
+
+
+def _check_form(spec: dict[Any, Any], template: dict[str, Any], place: str) -> None:
+    """Check that `spec` has only the keys of `template`, and a mapping or a list wherever that has one."""
+    for key, value in spec.items():
+        if key not in template:
+            raise InputError(f"{place}unknown key {key!r}; choose from {', '.join(template)}")
+        model = template[key]
+        if isinstance(model, dict) and not isinstance(value, dict):
+            raise InputError(f"{place}{key} must map names to values, as in {key}: {{NAME: ...}}")
+        if isinstance(model, dict) and not all(isinstance(name, str) for name in value):
+            raise InputError(
+                f"{place}{key} has a name that YAML does not read as text; put quotes around it, as in 'NO'"
+            )
+        if isinstance(model, dict) and model and key != "probes":
+            _check_form(value, model, f"{place}{key}: ")
+        if isinstance(model, list):
+            kind, example = (str, "[NAME, ...]") if key == "sensors" else (dict, "[{NAME: ...}]")
+            if (
+                not isinstance(value, list)
+                or not all(isinstance(item, kind) for item in value)
+                or (model and not value)
+            ):
+                raise InputError(f"{place}{key} must be a list, as in {key}: {example}")
 
 
 def _defaults(spec: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -57,7 +82,7 @@ def _defaults(spec: dict[str, Any], path: Path) -> dict[str, Any]:
         "headline": next(iter(measured), None),
         "sensors": measured,
         # A box that does not name a condition spans its whole range.
-        "regions": {"observed": [healthy], "rare": rare, "collocation": [{}]},
+        "regions": {"observed": [healthy], "rare": [{}], "collocation": [{}]},
         "probes": {"interpolation": healthy, "extrapolation": {k: v for k, v in first_rare.items() if k != "share"}},
         "hazard": {"thresholds": {"slight": 0.15, "extreme": 0.35, "disaster": 0.6}},
         "solver": {"method": "rodas4", "rtol": 1e-5, "atol": 1e-6, "max_steps": 20000},

@@ -9,6 +9,7 @@ from torch import Tensor
 from faultsmith.calibration.fitting import Fit
 from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import draw_conditions, draw_drivers, stream
+from faultsmith.errors import NumericalError
 from faultsmith.physics.process import Process
 from faultsmith.physics.solve import replay
 from faultsmith.progress import progress
@@ -53,9 +54,12 @@ def calibrate(given: Process, readings: Mapping[str, Runs], most_runs: int, most
         split: {name: _free_run_errors(model, readings[split], states[split]) for name, model in models.items()}
         for split in ("validation", "test")
     }
-    usable = {
-        name: rmse for name, rmse in errors["validation"].items() if name == "given" or _is_solvable(models[name])
-    }
+    candidates = [name for name in MODELS if (not given.lawless if name == "given" else _is_solvable(models[name]))]
+    if not candidates:
+        raise NumericalError(
+            f"what was learned for {', '.join(given.lawless)} blows up; it needs an equation or more runs"
+        )
+    usable = {name: errors["validation"][name] for name in candidates}
     chosen = _choose(usable, RESOLUTION * fits["hybrid"].scale[fits["hybrid"].measured])
     metrics = {f"chosen_{name}": float(name == chosen) for name in MODELS}
     metrics |= {f"noise_{name}": entry["noise"] for name, entry in noise.items()}
@@ -94,8 +98,8 @@ def _is_solvable(model: Process) -> bool:
 def _choose(errors: Mapping[str, Tensor], resolution: Tensor) -> str:
     """Take a less simple model only if it is better by more than chance would give."""
     scores = {name: (rmse / resolution).clamp(1, 1e12).log().mean(1) for name, rmse in errors.items()}
-    chosen = MODELS[0]
-    for name in list(errors)[1:]:
+    chosen, *others = errors
+    for name in others:
         gains = scores[chosen] - scores[name]
         chance = 2 * gains.std() / len(gains) ** 0.5 if len(gains) >= 5 else 0
         if gains.mean() > LEAST_GAIN + chance:

@@ -62,7 +62,8 @@ class Denoiser(nn.Module):
         first = values[:, 0, : self.states]
         self.mean[0, : self.states] = first.mean(0)
         self.std[0, : self.states] = torch.maximum(first.std(0, correction=0), spread[: self.states] / 10)
-        self.middle[:], self.reach[:] = conditions.mean(0), conditions.std(0, correction=0).clamp(min=0.05)
+        if conditions.numel():
+            self.middle[:], self.reach[:] = conditions.mean(0), conditions.std(0, correction=0).clamp(min=0.05)
 
     def encode(self, values: Tensor, stage: int) -> Tensor:
         """Turn physical units into those of a stage.

@@ -49,7 +49,9 @@ class CDDPM(Learner):
             squares = squares + (errors * alpha / sigma if network.prediction == "noise" else errors).square()
         if knee := self.spec["robust"]:
             states = squares[..., : network.states].mean(2)
-            drivers = squares[..., network.states :].mean((1, 2)) + states[:, 0] / 2
+            drivers = (
+                squares[..., network.states :].mean(1).sum(1) / max(len(self.process.inputs), 1) + states[:, 0] / 2
+            )
             losses = DRIVER_WEIGHT * drivers + pseudo_huber(states[:, 1:], knee).mean(1)
         else:
             losses = squares.mean((1, 2))

@@ -41,8 +41,9 @@ def run(settings: Config, folder: Path) -> None:
             stages.train(f"gru-{seed}", gru, f"pgcddpm-{seed}", seed=seed)
             stages.train(f"gru_sensors-{seed}", sensors_only(settings), f"pgcddpm-{seed}", seed=seed)
             if seed == settings["seed"]:
-                stages.train(f"cddpm-{seed}", settings["cddpm"])
-                stages.train(f"physics_loss-{seed}", full | {"collocation_weight": 0})
+                brief = {"steps": settings["baseline_steps"]}
+                stages.train(f"cddpm-{seed}", settings["cddpm"] | brief)
+                stages.train(f"physics_loss-{seed}", full | brief | {"collocation_weight": 0})
                 stages.train(f"collocation-{seed}", full | {"residual_weight": 0})
                 stages.train(f"gru_jitter-{seed}", gru | {"source": "jitter"})
         stages.write_metrics()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from faultsmith.config import Config
 from faultsmith.diagnosis.hazard import CLASSES, LARGEST_DRAW
@@ -23,19 +24,31 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
     process, diagnoser, early = checkpoint.process, checkpoint.diagnoser(), checkpoint.model["early"]
     windows, values, _ = read_windows(process, settings["file"], diagnoser.names, settings["table"], shortest=1)
     labels, extrapolated = np.array(windows.labels, dtype=object), 0
+    # A long run's last few rows would be misjudged as a fresh start, so they get the rows before them.
+    borrowed = np.zeros(len(labels), int)
+    follows = (labels[1:] == labels[:-1]) & np.isclose(np.diff(windows.times), process.rows * process.dt)
+    for index in (1 + np.flatnonzero(follows & (windows.lengths[1:] < process.rows))).tolist():
+        length = windows.lengths[index]
+        values[index] = torch.cat([values[index - 1, length:], values[index, :length]])
+        borrowed[index] = process.rows - length
     with progress("Diagnosing", len(labels)) as advance:
         for first in range(0, len(labels), LARGEST_DRAW):
             advance(first)
             part = slice(first, first + LARGEST_DRAW)
             readings = values[part][..., diagnoser.columns]
-            steps, last = np.arange(process.rows), windows.lengths[part, None] - 1
-            window, row = np.nonzero(steps <= last if settings["per_step"] else steps == last)
+            steps, last = np.arange(process.rows), (windows.lengths + borrowed)[part, None] - 1
+            window, row = np.nonzero(
+                (steps >= borrowed[part, None]) & (steps <= last) if settings["per_step"] else steps == last
+            )
             logits, mean, spread = (field[window, row].double() for field in diagnoser.judge(readings))
             if not logits.isfinite().all():
                 raise NumericalError("the diagnoser gave values that are not finite")
             columns = {"run": labels[part][window], "severity": class_names(logits.argmax(1))}
             columns |= {f"p_{name}": share for name, share in zip(CLASSES, logits.softmax(1).T.numpy(), strict=True)}
-            columns |= {"time": (windows.times[part][window] + process.dt * row).round(9), "rows": row + 1}
+            columns |= {
+                "time": (windows.times[part][window] + process.dt * (row - borrowed[part][window])).round(9),
+                "rows": row + 1,
+            }
             for index, name in enumerate(["hazard", *process.conditions] if checkpoint.model["side_weight"] else []):
                 columns |= {f"{name}_estimate": mean[:, index].numpy(), f"{name}_sd": spread[:, index].numpy()}
             unfinished = (row < process.rows - 1) & (not early)

@@ -42,10 +42,15 @@ log = logging.getLogger(__name__)
 def adopt_process(settings: Config) -> Config:
     """Simulate from the generator's own equations if they are calibrated or a user's, so that all runs agree."""
     spec = checkpoints.load(settings["generator"], checkpoints.GENERATORS).process.spec
-    if settings["data"]["name"] != "simulated" or not ("calibrated" in spec or "programs" in spec):
-        return settings
-    log.info("The process, with its calibration, is the generator's")
-    return settings | {"process": spec}
+    same = spec["name"] == settings["process"]["name"]
+    if settings["data"]["name"] == "simulated" and ("calibrated" in spec or "programs" in spec):
+        log.info("The process, with its calibration, is the generator's")
+        return settings | {"process": spec | ({"hazard": settings["process"]["hazard"]} if same else {})}
+    if not same or any(spec[key] != settings["process"][key] for key in ("rows", "dt")):
+        raise InputError(
+            f"the generator is for process {spec['name']}, rows={spec['rows']}, dt={spec['dt']}; give the same"
+        )
+    return settings
 
 
 class DiagnoserJob:
@@ -59,8 +64,6 @@ class DiagnoserJob:
             if self.spec["source"] != "generator":
                 raise InputError(f"model.source={self.spec['source']} has no use for generator=...")
             checkpoint = checkpoints.load(settings["generator"], checkpoints.GENERATORS)
-            if any(checkpoint.process.spec[key] != self.process.spec[key] for key in ("name", "rows", "dt")):
-                raise InputError("the generator was trained on another process, or with other rows or dt")
             self.generator, self.private = checkpoint.generator(settings["sampler"]), self.private or checkpoint.private
         self.module = GRUModule(self.process, self.spec, settings["seed"])
 
@@ -97,7 +100,7 @@ class DiagnoserJob:
         elif self.generator:
             solve = self.generator.sample
         else:
-            log.warning("Without generator=CHECKPOINT the diagnoser sees no disaster, and will miss most of them")
+            log.warning("With no generator, this diagnoser sees only observed runs and will miss most disasters")
             return []
         gather = partial(collect, self.process, solve, self.settings["seed"], "added")
         if self.spec["add"] == "disasters":

@@ -65,6 +65,6 @@ def _move_aside(folder: Path) -> Path | None:
         aside.mkdir(parents=True)
         for path in found:
             path.rename(aside / path.name)
-        log.info("Earlier results in this folder had other settings; they are now in %s", aside)
+        log.info("This folder held files of another job; they are now in %s", aside)
         return aside
     return None

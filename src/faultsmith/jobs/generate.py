@@ -97,6 +97,9 @@ def read_given(process: Process, settings: Config) -> tuple[Tensor, list[str]]:
         windows, given, _ = read_windows(process, settings["opening"], process.measured, settings["table"], shortest)
         given, names = process.fill_starts(given), windows.labels
         given[:, rows:] = torch.nan
+        if settings["opening"] != settings["inputs"]:  # a long run has one opening, however many windows
+            firsts = np.sort(np.unique(names, return_index=True)[1])
+            given, names = given[firsts], [names[index] for index in firsts]
     elif rows != 1:
         raise InputError("opening_rows needs a table: give opening=FILE")
     if settings["inputs"]:

@@ -41,7 +41,7 @@ class Plant:
         """Build the plant that the settings describe, calibrating it unless `folder` holds the result."""
         data = settings["data"]
         if data["name"] == "simulated":
-            process = load_process(settings["process"])
+            process = _given(settings)
             return cls(process, process, data, settings["seed"])
         path = Path(settings.get("calibration") or folder / CALIBRATION)
         if not path.exists():
@@ -79,9 +79,13 @@ def bounding_box(runs: Runs) -> Tensor:
     return torch.stack(list(runs.conditions.aminmax(dim=0)))[None]
 
 
+def _given(settings: Config) -> Process:
+    """Return the process with the table settings, so that its checkpoints read the plant's files as this job would."""
+    return load_process({"table": settings["table"]} | settings["process"])
+
+
 def _calibrate(settings: Config, path: Path) -> None:
-    given, data = load_process(settings["process"]), settings["data"]
-    given = given.replace(table=settings["table"])  # so that a checkpoint reads the plant's files as this job did
+    given, data = _given(settings), settings["data"]
     readings = read_splits(given, settings)
     log.info("Calibrating on %d runs; %d more choose the model and %d test it", *map(len, readings.values()))
     result = calibrate(given, readings, data["calibration_runs"], data["calibration_steps"])

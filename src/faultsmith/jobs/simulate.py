@@ -8,6 +8,7 @@ import pandas as pd
 from faultsmith.config import Config
 from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.errors import InputError
 from faultsmith.jobs.recordings import hidden_plant
 from faultsmith.jobs.tabulate import deliver, run_frames
 from faultsmith.physics.solve import CHUNK
@@ -18,6 +19,8 @@ from faultsmith.progress import progress
 def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
     process, rng = load_process(settings["process"]), stream(settings["seed"], "simulate")
+    if settings.get("data", {}).get("name") == "table":
+        raise InputError("simulate solves the equations as written; for calibrated ones, train and then generate")
     if "plant" in settings.get("data", {}):
         process = hidden_plant(process, settings["data"])
     conditions = draw_conditions(process, settings["region"], settings["runs"], rng, settings["conditions"])

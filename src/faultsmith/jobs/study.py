@@ -19,7 +19,7 @@ def run(settings: Config, folder: Path) -> None:
     case = gru | {"add": "disasters", "steps": settings["case_steps"]}
     with claim(folder, settings, source_files(settings)):
         plant = Plant.of(settings, folder)
-        stages.train("cddpm", settings["cddpm"])
+        stages.train("cddpm", settings["cddpm"] | {"steps": settings["baseline_steps"]})
         stages.train("pgcddpm", settings["pgcddpm"])
         # The paper's cases test the networks, so their runs get no correction while sampling.
         stages.train("gru_case1", case)

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ from faultsmith.data.writing import write_table
 from faultsmith.diagnosis.hazard import CLASSES, hazard_score, severity
 from faultsmith.errors import InputError
 from faultsmith.jobs.folders import save_settings
-from faultsmith.physics.channels import Channel
+from faultsmith.physics.channels import UNLIMITED, Channel
 from faultsmith.physics.process import Process
 
 log = logging.getLogger(__name__)
@@ -57,20 +58,23 @@ def _slack(channel: Channel) -> float:
 
 
 def _read(process: Process, path: Path, columns: list[Column], table: Config) -> Record:
-    """Read a file as the plant's files were read in training, unless it has a form of its own."""
-    arguments = path, columns, process.dt, process.spec["time_unit"]
-    trained = process.spec.get("table", table)
-    if Options.parse(table) != Options() or Options.parse(trained) == Options():
-        return read_record(*arguments, table)
-    try:
-        record = read_record(*arguments, trained)
-    except InputError as error:
-        try:
-            return read_record(*arguments, table)
-        except InputError:
-            raise error from None
-    log.info("%s was read with the table settings that the model was trained with", path)
-    return record
+    """Read a file as the plant's files were read in training, with any settings in `table` on top."""
+    trained, plain = process.spec.get("table", {}), asdict(Options())
+    options = trained | {key: value for key, value in table.items() if value not in (None, [], plain.get(key))}
+    Options.parse(options)
+    options["columns"] = trained.get("columns", {}) | options.get("columns", {})
+    known = [*process.names, *process.conditions, "time", "date", "run"]
+    if unknown := [name for name in options["columns"] if name not in known]:
+        raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
+    arguments = process.dt, process.spec["time_unit"]
+    if options["columns"] or options.get("header"):
+        # A table that faultsmith wrote is in the process's names and units, whatever the plant's are.
+        marks = ["hazard", *process.hazard(process.bounds("range")[:, None].expand(-1, process.rows, -1))]
+        ours = {"max_megabytes": options.get("max_megabytes")}
+        with suppress(InputError):
+            record = read_record(path, [*columns, *(Column(name, "", UNLIMITED) for name in marks)], *arguments, ours)
+            return replace(record, names=record.names[: -len(marks)], values=record.values[:, : -len(marks)])
+    return read_record(path, columns, *arguments, options)
 
 
 def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> Iterator[pd.DataFrame]:
@@ -78,6 +82,8 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
     plot = settings["plot"]
     if plot and not str(plot).lower().endswith(".png"):
         raise InputError(f"plot={plot} must end in .png")
+    if settings["noise"] and not any(state.noise for state in process.states):
+        raise InputError("noise=true needs a noise level for some state of the process")
     first, rng = 0, stream(settings["seed"], "sensors")
     for runs in filter(len, batches):
         # Runs are labelled before any sensor noise is added.
@@ -114,8 +120,11 @@ def deliver(frames: Iterable[pd.DataFrame], settings: Config, folder: Path, defa
     """Write a command's table to `out`, or into its folder, unless that would replace a file that it reads."""
     path = Path(str(settings["out"])).expanduser() if settings["out"] else folder / default_name
     for key in ("file", "inputs", "opening", "checkpoint"):
-        if settings.get(key) and Path(str(settings[key])).expanduser().resolve() == path.resolve():
+        source = Path(str(settings.get(key))).expanduser().resolve()
+        if settings.get(key) and source == path.resolve():
             raise InputError(f"out={path} would overwrite {key}={settings[key]}")
+        if settings.get(key) and source == path.resolve().parent and key != "checkpoint":
+            raise InputError(f"out={path} would lie among the tables of {key}={settings[key]}; write it elsewhere")
     write_table(path, frames)
     if not (folder / "config.yaml").exists():
         save_settings(folder, settings)

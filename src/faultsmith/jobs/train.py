@@ -16,6 +16,8 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from faultsmith.config import Config
 from faultsmith.data.datamodule import RunsDataModule
 from faultsmith.data.simulation import derive_seed
+from faultsmith.diagnosis.network import Diagnoser
+from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.errors import InputError
 from faultsmith.evaluation import figures
 from faultsmith.evaluation.intervals import prefixed
@@ -26,9 +28,23 @@ from faultsmith.jobs.folders import claim
 from faultsmith.jobs.generators import GeneratorJob
 from faultsmith.jobs.plant import Plant, source_files
 from faultsmith.jobs.tracking import Tracker, wandb_run
+from faultsmith.processes import load_process
 from faultsmith.progress import progress
 
 log = logging.getLogger(__name__)
+# The settings that give a checkpoint's weights their meaning.
+STRUCTURE = (
+    "widths",
+    "memory",
+    "drivers_first",
+    "prediction",
+    "schedule",
+    "channels",
+    "width",
+    "layers",
+    "pooling",
+    "optimizer",
+)
 
 
 def run(settings: Config, folder: Path) -> None:
@@ -37,10 +53,13 @@ def run(settings: Config, folder: Path) -> None:
     if settings["generator"]:
         sources.append(checkpoints.locate(settings["generator"]))
         settings = adopt_process(settings)
+    start = settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
+    if start and start.resolve() != (folder / checkpoints.LAST).resolve():
+        sources.append(start)
+    _vet(settings, folder)
     if not ranks.is_leader():
         fit(settings, folder)
         return
-    start = settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
     with claim(folder, settings, sources) as aside:
         if aside and start and not start.exists():  # resuming in place, with other settings
             settings = settings | {"checkpoint": str(aside / checkpoints.LAST)}
@@ -62,7 +81,10 @@ def fit(settings: Config, folder: Path) -> None:
         job = kind(settings, Plant.of(settings, folder))
         trainer = _trainer(settings, folder)
         start = last if last.exists() else settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
-        first_step = _resumable_step(start, job.module, spec["name"], trainer.max_steps) if start else 0
+        first_step = 0
+        if start:
+            earlier = checkpoints.load(start, (spec["name"],), resuming=True)
+            first_step, job.private = earlier.step, job.private or earlier.private
         log.info("Training %s in %s%s", spec["name"], folder, f", from step {first_step}" * bool(first_step))
         data = RunsDataModule(job.runs, spec["batch_size"], settings["seed"])
         data.setup("fit")
@@ -142,14 +164,24 @@ def _trainer(settings: Config, folder: Path) -> Trainer:
         raise InputError(f"trainer: {error}") from None
 
 
-def _resumable_step(path: Path, module: LightningModule, kind: str, steps: int) -> int:
-    checkpoint = checkpoints.load(path, (kind,), resuming=True)
-    shapes = {name.removeprefix("network."): weight.shape for name, weight in module.state_dict().items()}
-    if shapes != {name: weight.shape for name, weight in checkpoint.weights.items()}:
-        raise InputError(f"{path} holds a network of another size; resume with the settings that it was trained with")
-    if checkpoint.step > steps:
-        raise InputError(f"{path} is at step {checkpoint.step}, past trainer.max_steps={steps}")
-    return checkpoint.step
+def _vet(settings: Config, folder: Path) -> None:
+    """Find what mistakes can be found before the folder's earlier results are moved aside."""
+    spec, process = settings["model"], load_process(settings["process"])
+    with _quiet_lightning(), torch.random.fork_rng([]):
+        steps = _trainer(settings, folder).max_steps
+        (Diagnoser if spec["name"] in checkpoints.DIAGNOSERS else Denoiser)(process, spec)
+    if not (path := settings["checkpoint"]):
+        return
+    earlier = checkpoints.load(path, (spec["name"],), resuming=True)
+    then = earlier.process.spec
+    differences = [f"model.{key}={earlier.model[key]}" for key in STRUCTURE if earlier.model.get(key) != spec.get(key)]
+    differences += [f"process.{key}={then[key]}" for key in ("name", "rows", "dt") if then[key] != process.spec[key]]
+    if "calibrated" in then and "calibrated" not in process.spec and settings["data"]["name"] == "simulated":
+        differences.append("equations calibrated on a plant's data")
+    if differences:
+        raise InputError(f"{path} was trained with {', '.join(differences)}; resume it with the same")
+    if earlier.step > steps:
+        raise InputError(f"{path} is at step {earlier.step}, past trainer.max_steps={steps}")
 
 
 @contextmanager

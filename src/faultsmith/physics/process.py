@@ -27,7 +27,7 @@ class Process(ABC):
     def __init__(self, spec: Mapping[str, Any]) -> None:
         self.spec = dict(spec)
         self.rows: int = spec["rows"]
-        self.dt: float = spec["dt"]
+        self.dt = float(spec["dt"])
         self.hold: int = spec["hold"]
         self.states = [Channel.parse(*entry) for entry in spec["states"].items()]
         self.inputs = [Channel.parse(*entry) for entry in spec["inputs"].items()]

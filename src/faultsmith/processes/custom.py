@@ -1,8 +1,10 @@
 """A process written by a user: a YAML file, and a Python file with `equations` and `hazard`."""
 
 import runpy
+import sys
 import traceback
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from faultsmith.physics.process import Process
 from faultsmith.physics.program import evaluate, record
 
 ADVICE = "Write it with arithmetic and torch functions: torch.exp for math.exp, and torch.where for if."
+ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"}
 
 
 class CustomProcess(Process):
@@ -35,7 +38,12 @@ class CustomProcess(Process):
 
     def hazard(self, values: Tensor) -> dict[str, Tensor]:
         channels = dict(zip(self.names, values.unbind(2), strict=True))
-        return evaluate(self.spec["programs"]["hazard"], channels | self.constants)
+        parts = evaluate(self.spec["programs"]["hazard"], channels | self.constants)
+        # Looking would stall a GPU's training step, whose runs have all been scored on the CPU before.
+        for name, part in parts.items() if values.is_cpu else ():
+            if not torch.as_tensor(part).isfinite().all():
+                raise InputError(f"hazard's contribution {name} is not finite for some runs")
+        return parts
 
 
 def load_file(spec: Mapping[str, Any]) -> CustomProcess:
@@ -43,7 +51,10 @@ def load_file(spec: Mapping[str, Any]) -> CustomProcess:
     path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
     channels = [*spec["states"], *spec["inputs"]]
     try:
+        sys.path.insert(0, str(Path(path).parent))  # for modules beside the file
         functions = runpy.run_path(path)
+        if "equations" not in functions and spec["uncertain"]:
+            raise InputError("it must define equations(v), since the process has uncertain constants")
         if "hazard" not in functions:
             raise InputError("it must define hazard(run)")
         equations = functions.get("equations", lambda _: {})
@@ -57,9 +68,14 @@ def load_file(spec: Mapping[str, Any]) -> CustomProcess:
         lines = [
             f", line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
         ]
+        advice = "" if isinstance(error, SyntaxError | ImportError | NameError) else f". {ADVICE}"
         if isinstance(error, AttributeError) and error.obj.__class__.__name__ == "SimpleNamespace":
             raise InputError(f"{path}{lines[-1]}: {error.name} is not one of {', '.join(vars(error.obj))}") from None
-        raise InputError(f"{path}{''.join(lines[-1:])}: {str(error).splitlines()[0]}. {ADVICE}") from None
+        raise InputError(f"{path}{''.join(lines[-1:])}: {str(error).splitlines()[0]}{advice}") from None
+    finally:
+        sys.path.pop(0)
+    if mixing := {step[0] for step in programs["equations"]["steps"]} & ACROSS_ROWS:
+        raise InputError(f"{path}: equations sees one moment at a time, so it cannot use {mixing.pop()}")
     process = CustomProcess(spec | {"programs": programs})
     _try_out(process, path)
     return process

@@ -93,6 +93,13 @@ class DiagnosisReport:
         section = Section(
             "Diagnosis", [TEST_METHOD.format(self.sizes["test"], ", ".join(self.process.spec["sensors"]))]
         )
+        guided, plain = (self.metrics[stage]["split/macro_f1"] for stage in ("gru_case2", "gru_case3"))
+        if plain >= guided - 0.01:
+            section.parts.append(
+                f"C-DDPM's disasters serve about as well as Pg-CDDPM's here, or better ({plain:.3f} against "
+                f"{guided:.3f} on the split test). From all channels a diagnoser mostly has to learn the hazard rule, "
+                "and runs need not be physically true to teach that."
+            )
         section.parts.append(self._table("Macro F1 on each test, and shares of errors.", self.labels, columns))
         for test in TESTS:
             scores = {

@@ -115,4 +115,5 @@ class GenerationReport:
             paper = {f"replay_{name}_median": value for name, value in errors.items()}
             label = f"Paper's {'Pg-CDDPM' if stage == 'pgcddpm' else 'C-DDPM'}, one run"
             rows.append([label, *(str(paper.get(key, MISSING)) for key in columns.values())])
-        return Table(caption, ["Generator", *columns], rows)
+        header, *lines = zip(["", *columns], *rows, strict=True)  # a column for each generator fits the page
+        return Table(caption, header, lines)

@@ -52,8 +52,8 @@ def distribution_scores(plant: Process, generated: Runs, true: Runs, train: Runs
     truth = plant.indicators(true.values)
     for name, figures in plant.indicators(generated.values).items():
         scores |= with_interval(f"{name}_distance", wasserstein_distance, figures, truth[name])
-    inputs, true_inputs, train_inputs = (runs.values[..., len(plant.states) :] for runs in (generated, true, train))
-    spread = true_inputs.std(0).mean(0).clamp(min=1e-12)
+    inputs, train_inputs = (runs.values[..., len(plant.states) :] for runs in (generated, train))
+    spread = true.values.std(0).mean(0)[len(plant.states) :].clamp(min=1e-12)
     varied = spread > 1e-9
     if varied.any():
         scores["input_spread"] = float((inputs.std(0).mean(0) / spread)[varied].mean())

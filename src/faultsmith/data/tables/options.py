@@ -27,7 +27,7 @@ class Options:
         known = [option.name for option in fields(Options)]
         if unknown := [str(key) for key in settings or {} if key not in known]:
             raise InputError(f"table.{unknown[0]} is not an option; the options are {listed(known)}")
-        return Options(**{key: value for key, value in (settings or {}).items() if value not in (None, [])})
+        return Options(**{key: value for key, value in (settings or {}).items() if value is not None})
 
     def __post_init__(self) -> None:
         self._demand("columns", isinstance(self.columns, Mapping), "a mapping of channels to tags")

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +40,10 @@ class Process(ABC):
         self.correction = Correction.parse(spec["correction"]) if spec.get("correction") else None
         self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
         self._check()
+        laws = [[law.get(channel.name, 0) for channel in self.states] for law in spec["conserved"]]
+        # The directions (state, direction) that keep the conservation laws, and the state that leads each.
+        self.directions = free_directions(np.array(laws, float).reshape(-1, len(self.states)))
+        self._floor = self.bounds("limits")[0, : len(self.states), None]
 
     @abstractmethod
     def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
@@ -72,16 +75,6 @@ class Process(ABC):
             push = direction[:, None] * source
             derivative = torch.addcmul(derivative, push, room.masked_fill(push >= 0, 1).amin(0))
         return derivative
-
-    @cached_property
-    def directions(self) -> tuple[Tensor, list[int]]:
-        """The directions (state, direction) that keep the conservation laws, and the state that leads each."""
-        laws = [[law.get(channel.name, 0) for channel in self.states] for law in self.spec["conserved"]]
-        return free_directions(np.array(laws, float).reshape(-1, len(self.states)))
-
-    @cached_property
-    def _floor(self) -> Tensor:
-        return self.bounds("limits")[0, : len(self.states), None]
 
     def replace(self, **changes: Any) -> Self:
         """Return the process with some entries of its spec replaced."""

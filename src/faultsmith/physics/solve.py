@@ -31,7 +31,9 @@ def replay(process: Process, values: Tensor, conditions: Tensor, tighten: float 
     sources = (values, conditions, *process.constants.values())
     times = process.dt * torch.arange(values.shape[1]).to(values)
     solved, size = values.clone(), CHUNK - CHUNK % together
-    with torch.set_grad_enabled(torch.is_grad_enabled() and any(source.requires_grad for source in sources)):
+    tracked = torch.is_grad_enabled() and any(source.requires_grad for source in sources)
+    # A step is hundreds of small operations, which inference mode makes cheaper.
+    with torch.inference_mode(not tracked):
         for first in range(0, len(values), size):
             chunk = slice(first, first + size)
             start, system = unpack(process, values[chunk], conditions[chunk])

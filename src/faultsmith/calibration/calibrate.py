@@ -16,7 +16,7 @@ from faultsmith.progress import progress
 
 MODELS = ("given", "fitted", "hybrid")  # from the simplest: as written, with fitted constants, with a correction
 LEAST_GAIN = 0.005  # in the logarithm of the validation error, for which a less simple model is taken
-RESOLUTION = 0.01  # of a state's spread: errors below this are all alike, and earn no correction
+RESOLUTION = 0.02  # of a state's spread: errors below this are all alike, and earn no correction
 TRIAL_RUNS, SPREAD_RUNS, SPREAD_DRAWS = 512, 32, 8
 
 

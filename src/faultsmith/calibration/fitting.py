@@ -25,7 +25,8 @@ SLACK = (0.1, 0.05, 0.03, 0.02, 0.015, 0.01)
 STATE_SLACK = 1 / 30  # of that, on the states themselves
 DISTRUST = (1000, 300, 100, 30, 10, 3, 1)  # divides the evidence, until the linearisation deserves it
 SETTLED = 0.03  # of the noise: the states have stopped moving
-PINNED = 0.25  # of its prior spread: a constant less certain than this is not pinned down
+# A constant is pinned down if its sd is within both this share of its prior spread and this share of itself.
+PINNED_OF_PRIOR, PINNED_OF_VALUE = 0.25, 0.1
 
 
 class Fit:
@@ -131,7 +132,7 @@ class Fit:
             figures[f"constant/{name}/given"] = float(self.given.constants[name])
             figures[f"constant/{name}/fitted"] = float(fitted[name])
             figures[f"constant/{name}/relative_sd"] = float(spread[index, 0] * prior)
-            figures[f"constant/{name}/pinned"] = float(spread[index, 0] < PINNED)
+            figures[f"constant/{name}/pinned"] = float(spread[index, 0] < min(PINNED_OF_PRIOR, PINNED_OF_VALUE / prior))
         return figures
 
     def _iterate(self, log_odds: Tensor | None, advance: Callable[[], None], steps: int) -> None:

@@ -30,7 +30,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="*", default=[1, 10_000, 100_000])
     arguments = parser.parse_args()
     path = arguments.checkpoint or faultsmith.train("pgcddpm", "outputs/benchmark").checkpoint
-    checkpoint, sampler = checkpoints.load(path, ("pgcddpm",)), config.load("train")["sampler"]
+    checkpoint, sampler = checkpoints.load(path, checkpoints.GENERATOR), config.load("train")["sampler"]
 
     # Speed does not depend on the weights, so the paper's network is left untrained.
     paper = config.load("train", ["experiment=paper"])["model"]

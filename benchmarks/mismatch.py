@@ -15,8 +15,8 @@ from faultsmith import config
 from faultsmith.data.simulation import simulate_region, simulate_runs, stream
 from faultsmith.data.writing import write_table
 from faultsmith.evaluation.generation import Replayed
-from faultsmith.jobs.plant import Plant
-from faultsmith.jobs.tabulate import run_frames
+from faultsmith.jobs.reactor.plant import Plant
+from faultsmith.jobs.reactor.tabulate import run_frames
 from faultsmith.processes.wgs import WaterGasShift
 
 # From CO, H2O, CO2, H2, T, Tc, q, f and f_Ea to factors on constants, and further heating in K/min.

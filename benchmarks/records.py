@@ -11,7 +11,7 @@ from scipy.integrate import odeint
 import faultsmith
 from faultsmith import config
 from faultsmith.calibration.calibrate import calibrate
-from faultsmith.jobs.recordings import read_runs
+from faultsmith.jobs.reactor.recordings import read_runs
 from faultsmith.processes import load_process
 
 

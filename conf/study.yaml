@@ -1,11 +1,8 @@
 defaults:
   - training
-  - models
-  - optional published: ${process}
+  - plan: reactor
   - _self_
   - experiment: default
-
-case_steps: 600  # the paper's three cases have few runs
 
 hydra:
   run:

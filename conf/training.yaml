@@ -7,3 +7,5 @@ defaults:
   - trainer: default
   - logger: wandb
   - sampler: default
+
+cache: outputs/cache  # where simulated flowsheets are kept for the next job

@@ -112,7 +112,7 @@ def test_a_missing_cut_off_foreign_or_wrong_checkpoint_is_explained(generator, s
     for name, cause in {"none": "not exist", "cut": "cut off", "foreign": "not a faultsmith", "future": "99"}.items():
         with pytest.raises(InputError, match=cause):
             faultsmith.generate(tmp_path / name)
-    with pytest.raises(InputError, match="holds a pgcddpm model, but this needs gru"):
+    with pytest.raises(InputError, match="holds a pgcddpm model, which is no diagnoser"):
         faultsmith.diagnose(generator.checkpoint, shift[1])
 
 

@@ -10,8 +10,8 @@ from scipy.integrate import odeint
 
 import faultsmith
 from faultsmith import InputError, config
-from faultsmith.jobs.plant import Plant
-from faultsmith.jobs.recordings import read_splits
+from faultsmith.jobs.reactor.plant import Plant
+from faultsmith.jobs.reactor.recordings import read_splits
 from faultsmith.processes import load_process
 
 EQUATIONS = """

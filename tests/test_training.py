@@ -11,7 +11,7 @@ from conftest import SMOKE, command
 import faultsmith
 from faultsmith import FaultsmithError, InputError, NumericalError, config
 from faultsmith.jobs import tracking
-from faultsmith.jobs.plant import Plant
+from faultsmith.jobs.reactor.plant import Plant
 from faultsmith.jobs.train import Keeper
 
 

@@ -13,3 +13,4 @@ data:
   calibration_steps: 1
   runs: 8
   per_class: {observed: 8, added: 8, validation: 6, test: 6}
+ensemble: {members: 4, repeats: 2}

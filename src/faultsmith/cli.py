@@ -16,11 +16,13 @@ from faultsmith import config
 from faultsmith.errors import FaultsmithError, InputError
 
 COMMANDS = {
-    "study": "Simulate, train the generators and diagnosers, and write report.html.",
+    "study": "Train and compare models, and write report.html. Also experiment=absorber or flowsheet.",
     "simulate": "Solve a process's equations and write the runs to a table.",
-    "train": "Train model=pgcddpm, cddpm or gru. With -m, sweep over comma-separated values.",
+    "train": "Train model=pgcddpm, cddpm, gru, node, hybrid, procgnn or balanced. With -m, sweep over comma-separated values.",
     "generate": "Write runs from a generator's checkpoint.",
     "diagnose": "Write a verdict for each run of a table, from a diagnoser's checkpoint.",
+    "predict": "Write an absorber's outlets or a flowsheet's streams for new inlets or set-points, from a checkpoint.",
+    "optimize": "Search a flowsheet's set-points on a surrogate, and check the winners in the simulator.",
     "ablate": "Train the generator with and without each of its physics terms, and compare.",
 }
 USAGE = "\n".join(

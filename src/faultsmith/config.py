@@ -42,13 +42,15 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         "runs steps max_steps batch_size collocation_batch width layers devices seeds opening_rows draws_per_run "
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
         "calibration_runs calibration_steps baseline_steps "
-        "sensors_steps case_steps val_check_interval log_every_n_steps rows hold",
+        "sensors_steps case_steps val_check_interval log_every_n_steps rows hold "
+        "latent members folds repeats workers",
     ),
     ("a whole number, 0 or more", _whole(0), "seed split_seed memory from_row"),
     (
         "a number, 0 or more",
         _number,
-        "physics_weight residual_weight collocation_weight side_weight robust gradient_clip_val weight share",
+        "physics_weight residual_weight collocation_weight side_weight robust gradient_clip_val weight share "
+        "weight_decay dropout NaOH_noise CO2_noise",
     ),
     (
         "a number above 0",
@@ -58,7 +60,7 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "true or false",
         lambda value: type(value) is bool,
-        "physics per_step drivers_first decay pooling early noise baselines",
+        "physics per_step drivers_first decay pooling early noise baselines uncoupled",
     ),
     (
         "a list of whole numbers above 0",
@@ -70,6 +72,8 @@ CHOICES = {
     "sampler.method": ("multistep", "ancestral"),
     "logger.mode": ("auto", "online", "offline"),
     "optimizer": ("muon", "adam"),
+    "cell": ("rnn", "gru", "lstm"),
+    "resampling": ("bag", "test_fold", "folds"),
     "prediction": ("clean", "noise"),
     "source": ("generator", "equations", "given", "fitted", "jitter"),
     "add": ("all", "disasters"),
@@ -77,7 +81,7 @@ CHOICES = {
 MAY_BE_NULL = "runs trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
 # Here keys are the user's own names, which the process and the table reader check.
 FREE_NAMES = "states inputs conditions healthy constants uncertain regions probes table published"
-QUOTED = "out plot file checkpoint generator inputs opening data.path hydra.run.dir hydra.sweep.dir table.decimal"
+QUOTED = "out plot file checkpoint generator pretrained cache inputs opening data.path hydra.run.dir hydra.sweep.dir table.decimal"
 
 
 def load(command: str, overrides: Sequence[str] = ()) -> Config:

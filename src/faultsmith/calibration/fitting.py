@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from faultsmith.calibration.constants import describe_constant, posterior_spread, trusted_share
 from faultsmith.calibration.kalman import Noise, StateSpace
 from faultsmith.calibration.linearise import linearise
 from faultsmith.calibration.selection import select
@@ -25,8 +26,6 @@ SLACK = (0.1, 0.05, 0.03, 0.02, 0.015, 0.01)
 STATE_SLACK = 1 / 30  # of that, on the states themselves
 DISTRUST = (1000, 300, 100, 30, 10, 3, 1)  # divides the evidence, until the linearisation deserves it
 SETTLED = 0.03  # of the noise: the states have stopped moving
-# A constant is pinned down if its sd is within both this share of its prior spread and this share of itself.
-PINNED_OF_PRIOR, PINNED_OF_VALUE = 0.25, 0.1
 
 
 class Fit:
@@ -126,13 +125,12 @@ class Fit:
         free = (self.weights != 0) | (self.basis.factors[:, 1] == 0)
         chosen = free.flatten()
         spread = torch.zeros_like(self.weights)
-        spread[free] = torch.linalg.inv(gram[chosen][:, chosen] + torch.diag(1 / variance[chosen])).diagonal().sqrt()
+        spread[free] = posterior_spread(gram[chosen][:, chosen], variance[chosen])
         fitted, figures = self.process().constants, {}
         for index, (name, prior) in enumerate(self.given.uncertain.items()):
-            figures[f"constant/{name}/given"] = float(self.given.constants[name])
-            figures[f"constant/{name}/fitted"] = float(fitted[name])
-            figures[f"constant/{name}/relative_sd"] = float(spread[index, 0] * prior)
-            figures[f"constant/{name}/pinned"] = float(spread[index, 0] < min(PINNED_OF_PRIOR, PINNED_OF_VALUE / prior))
+            figures |= describe_constant(
+                name, self.given.constants[name], fitted[name], spread[index, 0] * prior, prior
+            )
         return figures
 
     def _iterate(self, log_odds: Tensor | None, advance: Callable[[], None], steps: int) -> None:
@@ -186,8 +184,7 @@ class Fit:
         best, draws = select(gram, target + gram @ current, variance.flatten(), log_odds.flatten(), current != 0)
         change = (best - current).view_as(self.weights)
         outlets = terms @ change.T
-        # The linearisation holds for about one prior spread.
-        stride = 1 / float(outlets.square().mean((0, 1)).sqrt().max().clamp(min=1))
+        stride = trusted_share(outlets.square().mean((0, 1)).sqrt())
         self.weights, self.draws = self.weights + stride * change, draws.unflatten(1, self.weights.shape)
         return stride * outlets
 

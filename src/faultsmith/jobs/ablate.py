@@ -10,10 +10,10 @@ from faultsmith.config import Config
 from faultsmith.data.writing import write_table
 from faultsmith.evaluation.report import MISSING, Section, Table, number, write_report
 from faultsmith.jobs.folders import claim
-from faultsmith.jobs.generators import WITH_PHYSICS
-from faultsmith.jobs.plant import source_files
+from faultsmith.jobs.reactor.generators import WITH_PHYSICS
+from faultsmith.jobs.reactor.plant import source_files
+from faultsmith.jobs.reactor.study import sensors_only
 from faultsmith.jobs.stages import Stages
-from faultsmith.jobs.study import sensors_only
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,39 +24,53 @@ Network = TypeVar("Network", bound=nn.Module)
 FORMAT = 1
 KEY = "faultsmith"  # our part of Lightning's checkpoint
 LAST = Path("checkpoints", "last.ckpt")
-GENERATORS, DIAGNOSERS = ("pgcddpm", "cddpm"), ("gru",)
+# What a checkpoint can be used for: its `role`.
+GENERATOR, DIAGNOSER, DYNAMICS, SURROGATE = "generator", "diagnoser", "absorber model", "flowsheet surrogate"
 MARGIN = 0.02  # of a trained span, by which a condition may pass it and not count as extrapolated
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A model's settings and weights, its process, and the boxes (box, 2, condition) that it was trained in."""
+    """A model's weights, and what it holds under KEY. See docs/training.md."""
 
-    process: Process
-    model: dict[str, Any]
+    about: dict[str, Any]
     weights: dict[str, Tensor]
-    coverage: Tensor
-    private: bool  # whether the user's own data went into it
     step: int
+
+    @property
+    def model(self) -> dict[str, Any]:
+        """The model's settings."""
+        return self.about["model"]
+
+    @property
+    def private(self) -> bool:
+        """Whether the user's own data went into it."""
+        return self.about["private"]
+
+    @cached_property
+    def process(self) -> Process:
+        """The equations of a generator or a diagnoser."""
+        return build_process(self.about["process"])
 
     def generator(self, sampler: Mapping[str, Any]) -> Generator:
         """Build the generator. Sampler settings that are null take the model's own."""
         own, asked = self.model["sampler"], {key: value for key, value in sampler.items() if value is not None}
         method = asked.get("method", own["method"])
         settings = own | ({} if method == own["method"] else {"steps": USUAL_STEPS[method]}) | asked
-        return Generator(self.process, self._fill(Denoiser(self.process, self.model)), settings)
+        return Generator(self.process, self.fill(Denoiser(self.process, self.model)), settings)
 
     def diagnoser(self) -> Diagnoser:
         """Build the diagnoser."""
-        return self._fill(Diagnoser(self.process, self.model))
+        return self.fill(Diagnoser(self.process, self.model))
 
     def is_extrapolated(self, conditions: Tensor) -> Tensor:
         """Mark the conditions (run, condition) that lie in none of the trained boxes."""
-        low, high = self.coverage[:, 0], self.coverage[:, 1]
+        low, high = self.about["coverage"].unbind(1)
         margin = MARGIN * (high - low) + 1e-9
         return ~((conditions[:, None] >= low - margin) & (conditions[:, None] <= high + margin)).all(2).any(1)
 
-    def _fill(self, network: Network) -> Network:
+    def fill(self, network: Network) -> Network:
+        """Give `network` the weights, and make it ready to predict."""
         try:
             network.load_state_dict(self.weights)
         except RuntimeError:
@@ -63,14 +78,8 @@ class Checkpoint:
         return network.eval().to("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def describe(process: Process, model: Mapping[str, Any], coverage: Tensor, private: bool, steps: int) -> dict[str, Any]:
-    """Return what a checkpoint holds under KEY."""
-    parts = {"process": process.spec, "model": dict(model), "coverage": coverage, "private": private, "steps": steps}
-    return {"format": FORMAT, **parts}
-
-
-def load(path: str | Path, kinds: tuple[str, ...], resuming: bool = False) -> Checkpoint:
-    """Open a checkpoint, or a run's folder, whose model is one of `kinds`."""
+def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
+    """Open a checkpoint, or a run's folder, whose model has one of the `roles`."""
     file = locate(path)
     try:
         content = torch.load(file, map_location="cpu", weights_only=True)
@@ -80,15 +89,15 @@ def load(path: str | Path, kinds: tuple[str, ...], resuming: bool = False) -> Ch
         raise InputError(f"{file} is not a faultsmith checkpoint")
     if about.get("format") != FORMAT:
         raise InputError(f"{file} has format version {about.get('format')}; this faultsmith reads version {FORMAT}")
-    if (kind := about["model"]["name"]) not in kinds:
-        raise InputError(f"{file} holds a {kind} model, but this needs {' or '.join(kinds)}")
+    about = {"role": DIAGNOSER if about["model"]["name"] == "gru" else GENERATOR, "seconds": 0.0} | about  # optional
+    if about["role"] not in roles:
+        raise InputError(f"{file} holds a {about['model']['name']} model, which is no {' or '.join(roles)}")
     if content["global_step"] < about["steps"] and not resuming:
         log.warning(
             "%s is from step %d of %d: its training is unfinished", file, content["global_step"], about["steps"]
         )
     weights = {name.removeprefix("network."): weight for name, weight in content["state_dict"].items()}
-    process = build_process(about["process"])
-    return Checkpoint(process, about["model"], weights, about["coverage"], about["private"], content["global_step"])
+    return Checkpoint(about, weights, content["global_step"])
 
 
 def locate(path: str | Path) -> Path:

@@ -12,7 +12,8 @@ from faultsmith.config import Config
 from faultsmith.diagnosis.hazard import CLASSES, LARGEST_DRAW
 from faultsmith.errors import NumericalError
 from faultsmith.jobs import checkpoints
-from faultsmith.jobs.tabulate import class_names, deliver, read_windows
+from faultsmith.jobs.delivery import deliver
+from faultsmith.jobs.reactor.tabulate import class_names, read_windows
 from faultsmith.progress import progress
 
 log = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the verdicts in pieces. A run longer than the process's is judged window by window."""
-    checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.DIAGNOSERS)
+    checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.DIAGNOSER)
     process, diagnoser, early = checkpoint.process, checkpoint.diagnoser(), checkpoint.model["early"]
     windows, values, _ = read_windows(process, settings["file"], diagnoser.names, settings["table"], shortest=1)
     labels, extrapolated = np.array(windows.labels, dtype=object), 0

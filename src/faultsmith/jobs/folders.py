@@ -17,15 +17,12 @@ from faultsmith.errors import InputError
 from faultsmith.files import write_text
 
 log = logging.getLogger(__name__)
-INCIDENTAL = (
-    "logger",
-    "checkpoint",
-    "generator",
-    "calibration",
-)  # where to log and where files lie do not make another job
+# Where to log, where files lie and how many processes work do not make another job.
+INCIDENTAL = ("logger", "checkpoint", "generator", "pretrained", "calibration", "cache", "workers")
+CALIBRATION = "calibration.pt"
 RESULTS = (
     "config.yaml metrics.json metrics.csv report.html ablation.csv checkpoints figures runs.pt "
-    "calibration.pt calibration.json calibration.png"
+    "calibration.pt calibration.json calibration.png predictions.csv predictions.parquet members.csv"
 )
 
 
@@ -52,6 +49,16 @@ def claim(folder: Path, settings: Config, sources: Iterable[Path] = ()) -> Itera
         save_settings(folder, settings)
         write_text(stamp, digest.hexdigest())
         yield aside
+
+
+def table_files(data: Config) -> list[Path]:
+    """Return the user's files that the data come from."""
+    if not data.get("path"):
+        return []
+    path = Path(str(data["path"])).expanduser()
+    if not path.exists():
+        raise InputError(f"data.path={path} does not exist")
+    return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
 
 
 def save_settings(folder: Path, settings: Config) -> None:

@@ -15,7 +15,8 @@ from faultsmith.data.simulation import draw_conditions, stream
 from faultsmith.diagnosis.hazard import CLASSES, LARGEST_DRAW, class_counts, draw_by_class
 from faultsmith.errors import InputError
 from faultsmith.jobs import checkpoints
-from faultsmith.jobs.tabulate import deliver, read_windows, run_frames
+from faultsmith.jobs.delivery import deliver
+from faultsmith.jobs.reactor.tabulate import read_windows, run_frames
 from faultsmith.physics.process import Process
 from faultsmith.progress import progress
 
@@ -28,7 +29,7 @@ class Order:
 
     def __init__(self, settings: Config) -> None:
         self.settings = settings
-        self.checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.GENERATORS)
+        self.checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.GENERATOR)
         self.process, self.generator = self.checkpoint.process, self.checkpoint.generator(settings["sampler"])
         self.rng = stream(settings["seed"], "generate")
         self.opening = settings["opening_rows"] if settings["opening"] else 0

@@ -1,4 +1,4 @@
-"""`faultsmith simulate`: solve a process's equations into a table of runs."""
+"""`faultsmith simulate`: solve a process's equations into a table."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,32 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from faultsmith.config import Config
-from faultsmith.data.runs import Runs
-from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
-from faultsmith.errors import InputError
-from faultsmith.jobs.recordings import hidden_plant
-from faultsmith.jobs.tabulate import deliver, run_frames
-from faultsmith.physics.solve import CHUNK
-from faultsmith.processes import load_process
-from faultsmith.progress import progress
+from faultsmith.jobs import family_module
+from faultsmith.jobs.delivery import deliver
 
 
 def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
-    process, rng = load_process(settings["process"]), stream(settings["seed"], "simulate")
-    if settings.get("data", {}).get("name") == "table":
-        raise InputError("simulate solves the equations as written; for calibrated ones, train and then generate")
-    if "plant" in settings.get("data", {}):
-        process = hidden_plant(process, settings["data"])
-    conditions = draw_conditions(process, settings["region"], settings["runs"], rng, settings["conditions"])
-
-    def batches() -> Iterator[Runs]:
-        with progress("Simulating", len(conditions)) as advance:
-            for start in range(0, len(conditions), CHUNK):
-                advance(start)
-                yield simulate_runs(process, conditions[start : start + CHUNK], rng)
-
-    return run_frames(process, batches(), settings)
+    return family_module(settings["process"], "simulate").frames(settings)
 
 
 def run(settings: Config, folder: Path) -> None:

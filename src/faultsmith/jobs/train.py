@@ -14,49 +14,28 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from faultsmith.config import Config
-from faultsmith.data.datamodule import RunsDataModule
 from faultsmith.data.simulation import derive_seed
-from faultsmith.diagnosis.network import Diagnoser
-from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.errors import InputError
 from faultsmith.evaluation import figures
-from faultsmith.evaluation.intervals import prefixed
 from faultsmith.files import atomic, write_json
-from faultsmith.jobs import checkpoints, ranks
-from faultsmith.jobs.diagnosers import DiagnoserJob, adopt_process
+from faultsmith.jobs import checkpoints, ranks, workers
+from faultsmith.jobs.base import Job
 from faultsmith.jobs.folders import claim
-from faultsmith.jobs.generators import GeneratorJob
-from faultsmith.jobs.plant import Plant, source_files
 from faultsmith.jobs.tracking import Tracker, wandb_run
-from faultsmith.processes import load_process
+from faultsmith.plugins import find_class
 from faultsmith.progress import progress
 
 log = logging.getLogger(__name__)
-# The settings that give a checkpoint's weights their meaning.
-STRUCTURE = (
-    "widths",
-    "memory",
-    "drivers_first",
-    "prediction",
-    "schedule",
-    "channels",
-    "width",
-    "layers",
-    "pooling",
-    "optimizer",
-)
+OTHER_MODELS = ("generator", "pretrained")  # the settings that name another model's checkpoint
 
 
 def run(settings: Config, folder: Path) -> None:
     """Train in `folder`, carrying on from whatever the same job left there."""
-    sources = source_files(settings)
-    if settings["generator"]:
-        sources.append(checkpoints.locate(settings["generator"]))
-        settings = adopt_process(settings)
+    kind = _job_class(settings)
+    settings, sources = _vet(kind, settings, folder)
     start = settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
     if start and start.resolve() != (folder / checkpoints.LAST).resolve():
         sources.append(start)
-    _vet(settings, folder)
     if not ranks.is_leader():
         fit(settings, folder)
         return
@@ -65,46 +44,41 @@ def run(settings: Config, folder: Path) -> None:
             settings = settings | {"checkpoint": str(aside / checkpoints.LAST)}
         if (folder / "metrics.json").exists():
             log.info("%s is already finished", folder)
-        elif settings["trainer"]["devices"] > 1 and not ranks.launched_elsewhere():
-            Plant.of(settings, folder)  # calibrates once, for all ranks
-            ranks.launch(settings, folder)
+        elif (devices := settings["trainer"]["devices"]) > 1 and not ranks.launched_elsewhere():
+            kind.share(settings, folder)
+            workers.launch(fit, [settings, str(folder)], ranks.environments(devices))
         else:
             fit(settings, folder)
 
 
-def fit(settings: Config, folder: Path) -> None:
+def fit(settings: Config, place: Path | str) -> None:
     """Do one rank's share of the training. Rank 0 then scores the model, so that no run counts twice."""
-    started, spec, last = time.monotonic(), settings["model"], folder / checkpoints.LAST
+    started, spec, folder = time.monotonic(), settings["model"], Path(place)
+    last = folder / checkpoints.LAST
     with torch.random.fork_rng([]), _quiet_lightning():
         torch.manual_seed(derive_seed(settings["seed"], "weights"))
-        kind = DiagnoserJob if spec["name"] in checkpoints.DIAGNOSERS else GeneratorJob
-        job = kind(settings, Plant.of(settings, folder))
-        trainer = _trainer(settings, folder)
+        job, trainer = _job_class(settings)(settings, folder), _trainer(settings, folder)
         start = last if last.exists() else settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
-        first_step = 0
+        about = job.about | {"role": job.role, "model": spec, "private": job.private, "steps": trainer.max_steps}
+        first_step, about["seconds"] = 0, 0.0
         if start:
-            earlier = checkpoints.load(start, (spec["name"],), resuming=True)
-            first_step, job.private = earlier.step, job.private or earlier.private
+            earlier = checkpoints.load(start, job.role, resuming=True)
+            first_step = earlier.step
+            about |= {"private": job.private or earlier.private, "seconds": earlier.about["seconds"]}
         log.info("Training %s in %s%s", spec["name"], folder, f", from step {first_step}" * bool(first_step))
-        data = RunsDataModule(job.runs, spec["batch_size"], settings["seed"])
-        data.setup("fit")
-        train = data.splits["train"]
-        job.module.prepare(train)
-        about = checkpoints.describe(job.process, spec, job.coverage(train), job.private, trainer.max_steps)
 
         leader = ranks.is_leader()
-        with wandb_run(settings if leader else {"logger": {"name": "csv"}}, folder, job.private) as remote:
+        with wandb_run(settings if leader else {"logger": {"name": "csv"}}, folder, about["private"]) as remote:
             trainer.logger = tracker = Tracker(folder, first_step, remote)
             with progress(f"Training {spec['name']}", trainer.max_steps) as advance:
                 trainer.callbacks.append(keeper := Keeper(last, about, tracker, advance))  # type: ignore[attr-defined]
-                trainer.fit(job.module, datamodule=data, ckpt_path=start or None, weights_only=True)
+                trainer.fit(job.module, datamodule=job.data, ckpt_path=start or None, weights_only=True)
             keeper.save(trainer)
             if not leader:
                 return
-            metrics, drawn = job.score(checkpoints.load(last, (spec["name"],)), train, folder)
-            if job.plant.calibration:
-                metrics |= prefixed("calibration", job.plant.calibration.metrics)
-            metrics = tracker.latest() | metrics | {"seconds": time.monotonic() - started}
+            metrics, drawn = job.score(trained := checkpoints.load(last, job.role), folder)
+            metrics |= {"training_seconds": trained.about["seconds"], "seconds": time.monotonic() - started}
+            metrics = tracker.latest() | metrics
             paths = [folder / "figures" / f"{name}.png" for name in drawn]
             for figure, path in zip(drawn.values(), paths, strict=True):
                 figures.save(figure, path)
@@ -118,6 +92,10 @@ class Keeper(Callback):
 
     def __init__(self, path: Path, about: Config, tracker: Tracker, advance: Callable[[int], None]) -> None:
         self.path, self.about, self.tracker, self.advance = path, about, tracker, advance
+        self.started = time.monotonic()
+
+    def on_train_start(self, *_: Any) -> None:
+        self.started = time.monotonic()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self.advance(trainer.global_step)
@@ -126,7 +104,8 @@ class Keeper(Callback):
         self.save(trainer)
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
-        checkpoint[checkpoints.KEY] = self.about
+        seconds = self.about["seconds"] + time.monotonic() - self.started
+        checkpoint[checkpoints.KEY] = self.about | {"format": checkpoints.FORMAT, "seconds": seconds}
 
     def save(self, trainer: Trainer) -> None:
         """Save atomically. Every rank must call this; only the first writes."""
@@ -136,6 +115,10 @@ class Keeper(Callback):
         with atomic(self.path) as scratch:
             trainer.save_checkpoint(scratch, weights_only=False)
         self.tracker.write()
+
+
+def _job_class(settings: Config) -> type[Job]:
+    return find_class("jobs", settings["model"]["job"], Job)
 
 
 def _trainer(settings: Config, folder: Path) -> Trainer:
@@ -164,24 +147,24 @@ def _trainer(settings: Config, folder: Path) -> Trainer:
         raise InputError(f"trainer: {error}") from None
 
 
-def _vet(settings: Config, folder: Path) -> None:
+def _vet(kind: type[Job], settings: Config, folder: Path) -> tuple[Config, list[Path]]:
     """Find what mistakes can be found before the folder's earlier results are moved aside."""
-    spec, process = settings["model"], load_process(settings["process"])
+    spec = settings["model"]
+    others = [key for key in OTHER_MODELS if settings[key]]
+    if unused := [key for key in others if key != kind.builds_on]:
+        raise InputError(f"model={spec['name']} has no use for {unused[0]}=...; to resume, use checkpoint=...")
     with _quiet_lightning(), torch.random.fork_rng([]):
         steps = _trainer(settings, folder).max_steps
-        (Diagnoser if spec["name"] in checkpoints.DIAGNOSERS else Denoiser)(process, spec)
-    if not (path := settings["checkpoint"]):
-        return
-    earlier = checkpoints.load(path, (spec["name"],), resuming=True)
-    then = earlier.process.spec
-    differences = [f"model.{key}={earlier.model[key]}" for key in STRUCTURE if earlier.model.get(key) != spec.get(key)]
-    differences += [f"process.{key}={then[key]}" for key in ("name", "rows", "dt") if then[key] != process.spec[key]]
-    if "calibrated" in then and "calibrated" not in process.spec and settings["data"]["name"] == "simulated":
-        differences.append("equations calibrated on a plant's data")
-    if differences:
-        raise InputError(f"{path} was trained with {', '.join(differences)}; resume it with the same")
-    if earlier.step > steps:
-        raise InputError(f"{path} is at step {earlier.step}, past trainer.max_steps={steps}")
+        settings, sources = kind.review(settings)
+    if path := settings["checkpoint"]:
+        earlier = checkpoints.load(path, kind.role, resuming=True)
+        changed = [key for key in f"name optimizer {kind.structure}".split() if earlier.model.get(key) != spec.get(key)]
+        differences = [f"model.{key}={earlier.model.get(key)}" for key in changed] + kind.differences(settings, earlier)
+        if differences:
+            raise InputError(f"{path} was trained with {', '.join(differences)}; resume it with the same")
+        if earlier.step > steps:
+            raise InputError(f"{path} is at step {earlier.step}, past trainer.max_steps={steps}")
+    return settings, sources + [checkpoints.locate(settings[key]) for key in others]
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The base of every LightningModule here."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -22,20 +22,19 @@ class Learner(LightningModule):
     """
 
     network: nn.Module
+    losses: Callable[..., dict[str, Tensor]]  # of a batch's parts: the total as "loss", and terms worth logging
 
     def __init__(self, spec: Mapping[str, Any], seed: int) -> None:
         super().__init__()
         self.spec, self.seed = spec, seed
 
-    def losses(self, values: Tensor, conditions: Tensor) -> dict[str, Tensor]:
-        """Return the total as "loss", and any terms worth logging, for a batch of runs."""
-        raise NotImplementedError
-
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = Muon if self.spec["optimizer"] == "muon" else torch.optim.Adam
-        return optimizer(self.parameters(), lr=self.spec["learning_rate"])
+        rate = self.spec["learning_rate"]
+        if self.spec["optimizer"] == "muon":
+            return Muon(self.parameters(), rate)
+        return torch.optim.AdamW(self.parameters(), rate, weight_decay=self.spec.get("weight_decay", 0), foreach=True)
 
-    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+    def training_step(self, batch: tuple[Any, ...]) -> Tensor:
         step, steps = self.global_step, self.trainer.max_steps
         factor = min((step + 1) / (WARM_UP * steps), 1 - step / steps) if self.spec["decay"] else 1
         self.trainer.optimizers[0].param_groups[0]["lr"] = factor * self.spec["learning_rate"]

@@ -42,24 +42,29 @@ class _Header:
         return len(self.matches), sum(_width(row) == width for row in self.grid.top[self.row + 1 :]) * (width > 1)
 
 
-def find_layout(grids: list[Grid], columns: Sequence[Column], time_unit: str, options: Options, notes: Notes) -> Layout:
-    """Take as the header the row, in any grid, that names the most wanted columns."""
+def find_layout(
+    grids: list[Grid], columns: Sequence[Column], time_unit: str | None, options: Options, notes: Notes
+) -> Layout:
+    """Take as the header the row, in any grid, that names the most wanted columns. No `time_unit`, no clock."""
     header = _find_header(grids, columns, options, notes)
     for name, found in header.matches.items():
         if len(found) > 1:
             both = " and ".join(f"{header.names[position]} (column {position + 1})" for position in found[:2])
             raise InputError(f"both {both} could be {name}; remove one, or name the other in table.columns.{name}")
     positions = {name: found[0] for name, found in header.matches.items()}
-    wanted = {column.name: column.unit for column in columns if column.name in positions}
+    wanted = {column.name: column.unit for column in columns if column.name in positions and not column.text}
+    measured = {name: place for name, place in positions.items() if name in wanted or name in OTHER_NAMES}
     below = header.grid.top[header.row + 1 :]
-    preamble = next((index for index, row in enumerate(below) if _is_data(row, positions)), 0)
+    preamble = next((index for index, row in enumerate(below) if _is_data(row, measured)), 0)
 
     sample = below[preamble] if below else []
     clocks = [position for position, cell in enumerate(sample) if CLOCK.search(cell)]
-    if "time" not in positions and len(clocks) == 1 and clocks[0] < len(header.names):
+    if time_unit is None:
+        positions = {name: place for name, place in positions.items() if name not in ("time", "date")}
+    elif "time" not in positions and len(clocks) == 1 and clocks[0] < len(header.names):
         positions["time"] = clocks[0]
         notes.say(f"Took the timestamps in column {clocks[0] + 1} as the time.")
-    if "time" in positions:
+    if time_unit and "time" in positions:
         wanted["time"] = time_unit
 
     units = {}
@@ -88,7 +93,7 @@ def _find_header(grids: list[Grid], columns: Sequence[Column], options: Options,
     if not any(any(row) for grid in grids for row in grid.top):
         raise InputError("the file is empty")
     tags = {name: [name, *others] for name, others in OTHER_NAMES.items()}
-    tags |= {column.name: [column.name] for column in columns}
+    tags |= {column.name: [column.name, *column.aliases] for column in columns}
     tags |= {name: [tag] for name in tags if (tag := options.tag(name)) is not None}
     required = [column.name for column in columns if column.required]
     required += [name for name in OTHER_NAMES if options.tag(name) is not None]

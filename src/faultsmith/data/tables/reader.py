@@ -1,4 +1,4 @@
-"""Reading a file or a folder into one Record."""
+"""Reading a file or a folder into one Record, or into Rows."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from faultsmith.data.tables.notes import Notes
 from faultsmith.data.tables.options import Options
 from faultsmith.data.tables.order import put_in_order
 from faultsmith.data.tables.readings import read_file
-from faultsmith.data.tables.record import Column, Record
+from faultsmith.data.tables.record import Column, Record, Rows
 from faultsmith.data.tables.resample import resample
 from faultsmith.errors import InputError
 
@@ -53,6 +53,21 @@ def read_record(
         notes=notes.sentences(),
         dt=dt,
     )
+
+
+def read_rows(path: str | Path, columns: Sequence[Column], options: Mapping[str, Any] | None = None) -> Rows:
+    """Read `columns` from a file that has no clock."""
+    settings, notes, file = Options.parse(options), Notes(), Path(path).expanduser()
+    if file.is_dir():
+        raise InputError(f"{file} is a folder; give one table")
+    known = [*(column.name for column in columns), "run"]
+    if unknown := [name for name in settings.columns if name not in known]:
+        raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
+    list_files(file, settings, notes)
+    with _blaming(file):
+        table = read_file(file, columns, 1, "", settings, notes)
+    runs = None if table.ids is None else np.array(table.ids, dtype=object)[table.runs]
+    return Rows(table.values, runs, table.rows, notes.sentences())
 
 
 @contextmanager

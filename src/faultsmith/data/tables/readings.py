@@ -39,9 +39,11 @@ class Readings:
 def read_file(
     path: Path, columns: Sequence[Column], dt: float, time_unit: str, options: Options, notes: Notes
 ) -> Readings:
-    layout = find_layout(open_grids(path, options, notes), columns, time_unit, options, notes)
+    """Read a file. Without a `time_unit`, its rows are only counted."""
+    layout = find_layout(open_grids(path, options, notes), columns, time_unit or None, options, notes)
     cells = _data_rows(layout, notes)
-    found = [column for column in columns if column.name in cells]
+    found = [column for column in columns if column.name in cells and not column.text]
+    texts = [column.name for column in columns if column.name in cells and column.text]
     units = dict(layout.units)
     for column in found:
         text = cells[column.name]
@@ -60,8 +62,10 @@ def read_file(
         times = _converted(numbers["time"], "time", units.get("time", time_unit), time_unit, notes)
     else:
         times = pd.Series(runs).groupby(runs).cumcount().to_numpy() * dt
-        notes.say(f"There is no time column, so rows are taken as {dt:g} {time_unit} apart.")
+        if time_unit:
+            notes.say(f"There is no time column, so rows are taken as {dt:g} {time_unit} apart.")
 
+    numbers |= {name: cells[name].astype("string").fillna("").str.strip().to_numpy(object) for name in texts}
     readings = Readings(numbers, times, runs, cells.index.to_numpy(), ids, bool(counted) and "time" not in units)
     untimed, unnamed = np.isnan(times), runs < 0
     if (untimed | unnamed).all():
@@ -71,7 +75,7 @@ def read_file(
         notes.count("Dropped", (unnamed & ~untimed).sum(), "row", "without a run id")
         readings = readings.take(~(untimed | unnamed))
 
-    values = {}
+    values = {name: readings.values[name] for name in texts}
     for column in found:
         written = readings.values[column.name]
         if (placeholders := np.isin(written, options.missing)).any():

@@ -13,7 +13,7 @@ class Column:
     """A wanted column. `unit` is read by pint, and is "" for a pure number.
 
     A value more than `slack` outside `limits` is refused; none is clipped. A `held` column, such as
-    an input, keeps its last value between readings, where others are interpolated.
+    an input, keeps its last value between readings, where others are interpolated. A `text` column holds names.
     """
 
     name: str
@@ -22,6 +22,8 @@ class Column:
     slack: float = 0.0
     required: bool = True
     held: bool = False
+    text: bool = False
+    aliases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class Record:
     times: np.ndarray  # (stretch,) time of the first row since its run began
     notes: list[str]  # what was dropped, filled, converted or resampled
     dt: float = 1.0  # time between rows
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table without a clock, whose rows stand each for itself. All arrays are (row,)."""
+
+    values: dict[str, np.ndarray]  # the columns that were found, in each Column's unit; NaN where a cell is empty
+    runs: np.ndarray | None  # run ids as written, if there are any
+    numbers: np.ndarray  # row numbers in the file, for messages
+    notes: list[str]
 
 
 @dataclass(frozen=True)

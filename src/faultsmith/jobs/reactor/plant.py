@@ -14,12 +14,12 @@ from faultsmith.data.simulation import simulate_region, stream
 from faultsmith.evaluation import figures
 from faultsmith.evaluation.calibration import describe, free_runs
 from faultsmith.files import atomic, write_json
-from faultsmith.jobs.recordings import hidden_plant, read_splits, table_files
+from faultsmith.jobs.folders import CALIBRATION, table_files
+from faultsmith.jobs.reactor.recordings import hidden_plant, read_splits
 from faultsmith.physics.process import Process
 from faultsmith.processes import build_process, load_process
 
 log = logging.getLogger(__name__)
-CALIBRATION = "calibration.pt"
 
 
 @dataclass(frozen=True)

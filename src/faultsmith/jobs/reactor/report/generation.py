@@ -5,8 +5,8 @@ import torch
 from faultsmith.data.runs import Runs
 from faultsmith.evaluation import figures
 from faultsmith.evaluation.report import MISSING, Picture, Section, Table, cell, number
-from faultsmith.jobs.generators import WITH_PHYSICS
-from faultsmith.jobs.plant import Plant
+from faultsmith.jobs.reactor.generators import WITH_PHYSICS
+from faultsmith.jobs.reactor.plant import Plant
 from faultsmith.jobs.stages import Stages
 
 # A row's label, its stage and the prefix of its metrics.

@@ -1,7 +1,6 @@
 """A plant's noisy runs, from a user's table or a built-in stand-in, split for training, validation and test."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from faultsmith.config import Config
 from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import add_state_noise, simulate_region, stream
 from faultsmith.errors import InputError
-from faultsmith.jobs.tabulate import read_windows
+from faultsmith.jobs.reactor.tabulate import read_windows
 from faultsmith.physics.process import Process
 from faultsmith.processes import build_process
 
@@ -24,16 +23,6 @@ def hidden_plant(process: Process, data: Config) -> Process:
     if process.spec["name"] != "wgs":
         raise InputError(f"data={data['name']} is a water-gas-shift plant; use data=table with this process")
     return build_process(process.spec | {"name": data["plant"]})
-
-
-def table_files(data: Config) -> list[Path]:
-    """Return the files that the data come from."""
-    if data["name"] != "table":
-        return []
-    path = Path(str(data["path"])).expanduser()
-    if not path.exists():
-        raise InputError(f"data.path={path} does not exist")
-    return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
 
 
 def read_splits(process: Process, settings: Config) -> dict[str, Runs]:

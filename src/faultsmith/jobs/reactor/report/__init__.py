@@ -2,10 +2,10 @@
 
 from faultsmith.evaluation.calibration import describe
 from faultsmith.evaluation.report import Picture, Section, write_report
-from faultsmith.jobs.plant import Plant
+from faultsmith.jobs.reactor.plant import Plant
+from faultsmith.jobs.reactor.report.diagnosis import DiagnosisReport
+from faultsmith.jobs.reactor.report.generation import GenerationReport
 from faultsmith.jobs.stages import Stages
-from faultsmith.jobs.study_report.diagnosis import DiagnosisReport
-from faultsmith.jobs.study_report.generation import GenerationReport
 
 EXACT = (
     "With exact equations the simulator alone is enough, and no generator can beat it. Physics while sampling solves "

@@ -21,7 +21,8 @@ from faultsmith.evaluation import figures
 from faultsmith.evaluation.diagnosis import alarm_level, alarm_scores, class_scores, confusion, flagged
 from faultsmith.evaluation.intervals import prefixed
 from faultsmith.jobs import checkpoints
-from faultsmith.jobs.classes import (
+from faultsmith.jobs.base import Scores
+from faultsmith.jobs.reactor.classes import (
     ALL,
     NO_DISASTERS,
     OBSERVED,
@@ -33,7 +34,8 @@ from faultsmith.jobs.classes import (
     collect,
     solve_by_class,
 )
-from faultsmith.jobs.plant import Plant, bounding_box
+from faultsmith.jobs.reactor.job import PlantJob
+from faultsmith.jobs.reactor.plant import bounding_box
 from faultsmith.physics.process import Process
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,7 @@ log = logging.getLogger(__name__)
 
 def adopt_process(settings: Config) -> Config:
     """Simulate from the generator's own equations if they are calibrated or a user's, so that all runs agree."""
-    spec = checkpoints.load(settings["generator"], checkpoints.GENERATORS).process.spec
+    spec = checkpoints.load(settings["generator"], checkpoints.GENERATOR).process.spec
     same = spec["name"] == settings["process"]["name"]
     if settings["data"]["name"] == "simulated" and ("calibrated" in spec or "programs" in spec):
         log.info("The process, with its calibration, is the generator's")
@@ -53,19 +55,29 @@ def adopt_process(settings: Config) -> Config:
     return settings
 
 
-class DiagnoserJob:
+class DiagnoserJob(PlantJob):
     """Trains the GRU on observed runs, which hold few disasters or none, and on runs added from `model.source`."""
 
-    def __init__(self, settings: Config, plant: Plant) -> None:
-        self.settings, self.plant, self.process, self.private = settings, plant, plant.process, plant.private
-        self.spec, self.sizes = settings["model"], settings["data"]["per_class"]
+    role, network, structure = checkpoints.DIAGNOSER, Diagnoser, "channels width layers pooling"
+    builds_on = "generator"
+    module: GRUModule
+
+    @classmethod
+    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
+        return super().review(adopt_process(settings) if settings["generator"] else settings)
+
+    def __init__(self, settings: Config, folder: Path) -> None:
+        super().__init__(settings, folder)
+        self.sizes = settings["data"]["per_class"]
         self.generator = None
         if settings["generator"]:
             if self.spec["source"] != "generator":
                 raise InputError(f"model.source={self.spec['source']} has no use for generator=...")
-            checkpoint = checkpoints.load(settings["generator"], checkpoints.GENERATORS)
+            checkpoint = checkpoints.load(settings["generator"], checkpoints.GENERATOR)
             self.generator, self.private = checkpoint.generator(settings["sampler"]), self.private or checkpoint.private
         self.module = GRUModule(self.process, self.spec, settings["seed"])
+        self.serve(self.runs, bounding_box)
+        self.module.prepare(self.train)
 
     def runs(self, split: str) -> Runs:
         """Return the "train" or "validation" runs, or the "mixed" or "split" test runs."""
@@ -82,10 +94,6 @@ class DiagnoserJob:
             ordinary = true("split observed", OBSERVED, NO_DISASTERS, sizes["test"])
             return Runs.join([ordinary, true("split rare", RARE, ONLY_DISASTERS, sizes["test"])])
         return true(split, POOL, ALL, sizes["test"])
-
-    def coverage(self, train: Runs) -> Tensor:
-        """Return the box of conditions that the model is trained in."""
-        return bounding_box(train)
 
     def _solved(self, process: Process, purpose: str, regions: tuple[str, ...], classes: Classes, count: int) -> Runs:
         return solve_by_class(json.dumps(process.spec), self.settings["seed"], purpose, regions, classes, count)
@@ -107,11 +115,9 @@ class DiagnoserJob:
             return [gather(RARE, ONLY_DISASTERS, self.sizes["observed"])]
         return [gather(POOL, ALL, self.sizes["added"])]
 
-    def score(
-        self, checkpoint: checkpoints.Checkpoint, train: Runs, folder: Path
-    ) -> tuple[dict[str, float], dict[str, Figure]]:
+    def score(self, checkpoint: checkpoints.Checkpoint, folder: Path) -> Scores:
         """Score the diagnoser on both test sets, clean and with sensor noise."""
-        diagnoser = checkpoint.diagnoser()
+        diagnoser, train = checkpoint.diagnoser(), self.train
         counts = class_counts(self.process, train.values)
         metrics = {f"train/runs_{name}": float(count) for name, count in zip(CLASSES, counts, strict=True)}
         for test in ("split", "mixed"):
@@ -139,7 +145,7 @@ class DiagnoserJob:
         if self.spec["baselines"]:
             scores, drawn["warning"] = self._race(diagnoser, train, runs)
             metrics |= scores
-        return metrics, drawn
+        return metrics | self.calibration_metrics(), drawn
 
     def _sense(self, runs: Runs, purpose: str) -> Tensor:
         """Return what the diagnoser's sensors would show."""

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,9 @@ from faultsmith.config import Config
 from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import add_state_noise, stream
 from faultsmith.data.tables import Column, Record, Windows, cut_windows, read_record
-from faultsmith.data.tables.options import Options
-from faultsmith.data.writing import write_table
 from faultsmith.diagnosis.hazard import CLASSES, hazard_score, severity
 from faultsmith.errors import InputError
-from faultsmith.jobs.folders import save_settings
+from faultsmith.jobs.cases import table_settings
 from faultsmith.physics.channels import UNLIMITED, Channel
 from faultsmith.physics.process import Process
 
@@ -59,10 +57,7 @@ def _slack(channel: Channel) -> float:
 
 def _read(process: Process, path: Path, columns: list[Column], table: Config) -> Record:
     """Read a file as the plant's files were read in training, with any settings in `table` on top."""
-    trained, plain = process.spec.get("table", {}), asdict(Options())
-    options = trained | {key: value for key, value in table.items() if value not in (None, [], plain.get(key))}
-    Options.parse(options)
-    options["columns"] = trained.get("columns", {}) | options.get("columns", {})
+    options = table_settings(process.spec.get("table", {}), table)
     known = [*process.names, *process.conditions, "time", "date", "run"]
     if unknown := [name for name in options["columns"] if name not in known]:
         raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
@@ -114,18 +109,3 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
 def class_names(indices: np.ndarray | Tensor) -> pd.Categorical:
     """Turn class indices into their names."""
     return pd.Categorical.from_codes(np.asarray(indices), CLASSES, ordered=True)
-
-
-def deliver(frames: Iterable[pd.DataFrame], settings: Config, folder: Path, default_name: str) -> None:
-    """Write a command's table to `out`, or into its folder, unless that would replace a file that it reads."""
-    path = Path(str(settings["out"])).expanduser() if settings["out"] else folder / default_name
-    for key in ("file", "inputs", "opening", "checkpoint"):
-        source = Path(str(settings.get(key))).expanduser().resolve()
-        if settings.get(key) and source == path.resolve():
-            raise InputError(f"out={path} would overwrite {key}={settings[key]}")
-        if settings.get(key) and source == path.resolve().parent and key != "checkpoint":
-            raise InputError(f"out={path} would lie among the tables of {key}={settings[key]}; write it elsewhere")
-    write_table(path, frames)
-    if not (folder / "config.yaml").exists():
-        save_settings(folder, settings)
-    log.info("Wrote %s", path)

@@ -6,7 +6,7 @@ from faultsmith.diagnosis.hazard import CLASSES
 from faultsmith.evaluation import figures
 from faultsmith.evaluation.diagnosis import FALSE_ALARMS, confusion
 from faultsmith.evaluation.report import Picture, Section, Table, cell
-from faultsmith.jobs.plant import Plant
+from faultsmith.jobs.reactor.plant import Plant
 from faultsmith.jobs.stages import Stages
 
 DIAGNOSERS = {

@@ -3,21 +3,22 @@
 from pathlib import Path
 
 import torch
-from matplotlib.figure import Figure
 from torch import Tensor
 
 from faultsmith.config import Config
 from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.diffusion.generator import Generator
 from faultsmith.diffusion.module import CDDPM, PgCDDPM
-from faultsmith.errors import InputError
 from faultsmith.evaluation import figures
 from faultsmith.evaluation.generation import Replayed, distribution_scores, replay_scores
 from faultsmith.evaluation.intervals import prefixed
 from faultsmith.files import atomic
-from faultsmith.jobs.checkpoints import Checkpoint
-from faultsmith.jobs.plant import Plant, bounding_box
+from faultsmith.jobs.base import Scores
+from faultsmith.jobs.checkpoints import GENERATOR, Checkpoint
+from faultsmith.jobs.reactor.job import PlantJob
+from faultsmith.jobs.reactor.plant import Plant, bounding_box
 from faultsmith.progress import progress
 
 WITH_PHYSICS = "with_physics/"  # before the keys of runs corrected while sampling; all others are the network's alone
@@ -42,20 +43,21 @@ def score_simulators(plant: Plant) -> dict[str, dict[str, float]]:
     return scores
 
 
-class GeneratorJob:
+class GeneratorJob(PlantJob):
     """Trains C-DDPM or Pg-CDDPM on the plant's observed runs."""
 
-    def __init__(self, settings: Config, plant: Plant) -> None:
-        if settings["generator"]:
-            raise InputError("generator=... is for model=gru; to resume a generator, use checkpoint=...")
-        self.settings, self.plant, self.process, self.private = settings, plant, plant.process, plant.private
-        self.runs = plant.runs
-        spec, seed = settings["model"], settings["seed"]
-        if spec["name"] == "pgcddpm":
-            self.module: CDDPM = PgCDDPM(self.process, spec, seed, settings["data"]["collocation_runs"])
+    role, network, structure = GENERATOR, Denoiser, "widths memory drivers_first prediction schedule"
+    module: CDDPM
+
+    def __init__(self, settings: Config, folder: Path) -> None:
+        super().__init__(settings, folder)
+        if "physics_weight" in self.spec:
+            self.module = PgCDDPM(self.process, self.spec, settings["seed"], settings["data"]["collocation_runs"])
         else:
-            self.module = CDDPM(self.process, spec, seed)
-        self.probes = probe_conditions(plant)
+            self.module = CDDPM(self.process, self.spec, settings["seed"])
+        self.probes = probe_conditions(self.plant)
+        self.serve(self.plant.runs, self.coverage)
+        self.module.prepare(self.train)
 
     def coverage(self, train: Runs) -> Tensor:
         """Return the boxes of conditions that the model is trained in."""
@@ -64,7 +66,7 @@ class GeneratorJob:
             boxes.append(self.process.boxes("collocation")[1])
         return torch.cat(boxes)
 
-    def score(self, checkpoint: Checkpoint, train: Runs, folder: Path) -> tuple[dict[str, float], dict[str, Figure]]:
+    def score(self, checkpoint: Checkpoint, folder: Path) -> Scores:
         """Score the network alone at each probe and on the test runs, and corrected sampling apart from those."""
         truth, seed, sampler = self.plant.truth, self.settings["seed"], self.settings["sampler"]
         modes = {"": checkpoint.generator(sampler | {"physics": False})}
@@ -80,7 +82,7 @@ class GeneratorJob:
                     generator.counts.clear()
                     runs = generator.sample(conditions, stream(seed, f"generated {probe}"))
                     replayed = Replayed.by(truth, runs)
-                    scores = replay_scores(truth, replayed) | distribution_scores(truth, runs, true, train)
+                    scores = replay_scores(truth, replayed) | distribution_scores(truth, runs, true, self.train)
                     if mode:
                         scores["corrected_further"] = generator.counts["corrected further"]
                         scores["redrawn"] = generator.counts["redrawn"]
@@ -94,11 +96,11 @@ class GeneratorJob:
         drawn["hazard"] = figures.hazard_anatomy(truth, last["generated, network alone"])
         with atomic(folder / "runs.pt") as scratch:
             torch.save(kept, scratch)
-        return metrics | self._test_scores(modes), drawn
+        return metrics | self._test_scores(modes) | self.calibration_metrics(), drawn
 
     def _test_scores(self, modes: dict[str, Generator]) -> dict[str, float]:
         """Generate from the test runs' first rows and inputs, and compare with those runs."""
-        test = self.runs("test")
+        test = self.plant.runs("test")
         metrics: dict[str, float] = {}
         readings = self.plant.readings.get("test", test).values
         readings = readings.where(~readings.isnan(), test.values)

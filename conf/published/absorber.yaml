@@ -1,0 +1,33 @@
+# The report at github.com/fellybelly/CDE4301_Lumetrix and its notebooks, on its 30 measured runs: R2, then MSE.
+folds:
+  absorber_rnn: [0.657, 0.258]
+  absorber_gru: [0.687, 0.237]
+  absorber_lstm: [0.683, 0.244]
+  node_ed: [0.664, 0.265]
+  node_ed_uncoupled: [0.689, 0.245]
+  node_context: [0.561, 0.333]
+  node_context_uncoupled: [0.626, 0.289]
+  ss_pd: [0.694, 0.239]
+  node: [0.697, 0.233]
+bagging:  # means over single members
+  absorber_gru: [0.735, 0.268]
+  node_ed: [0.746, 0.260]
+  node_ed_uncoupled: [0.765, 0.241]
+  node_context: [0.653, 0.348]
+  node_context_uncoupled: [0.658, 0.342]
+  ss_pd: [0.762, 0.240]
+  node: [0.773, 0.239]
+# First model, second model, then p and |d| for R2 and for MSE.
+pairs:
+  - [absorber_gru, absorber_rnn, 2.8e-14, 0.889, 1.1e-38, 2.13]
+  - [absorber_lstm, absorber_rnn, 3.8e-10, 0.696, 1.2e-20, 1.18]
+  - [absorber_gru, absorber_lstm, 0.012, 0.257, 4.6e-14, 0.880]
+  - [node_ed_uncoupled, node_ed, 6.7e-10, 0.684, 1.5e-14, 0.902]
+  - [node_ed, node_context, 2.7e-23, 1.308, 8.7e-44, 2.448]
+  - [node_ed, node_context_uncoupled, 8.8e-7, 0.526, 6.7e-13, 0.826]
+  - [node_ed_uncoupled, node_context, 6.6e-32, 1.742, 2.5e-61, 3.85]
+  - [node_ed_uncoupled, node_context_uncoupled, 2.0e-17, 1.034, 1.7e-33, 1.827]
+  - [node_context_uncoupled, node_context, 5.4e-18, 1.060, 3.6e-39, 2.155]
+  - [node_ed_uncoupled, absorber_gru, 0.612, 0.051, 1.2e-5, 0.461]
+  - [ss_pd, node_ed_uncoupled, 0.132, 0.152, 5.1e-3, 0.286]
+  - [node, node_ed_uncoupled, 6.5e-3, 0.278, 4.0e-8, 0.596]

@@ -1,0 +1,1 @@
+"""The jobs of the absorber: its runs, its models, their study and their predictions."""

@@ -1,0 +1,62 @@
+"""The training job of an absorber model."""
+
+from pathlib import Path
+
+import torch
+
+from faultsmith.config import Config
+from faultsmith.data.datamodule import SteppedData
+from faultsmith.data.writing import write_table
+from faultsmith.errors import InputError
+from faultsmith.evaluation import absorber as figures
+from faultsmith.jobs.absorber.runs import StepRuns, resample
+from faultsmith.jobs.absorber.scores import score
+from faultsmith.jobs.base import Job, Scores
+from faultsmith.jobs.checkpoints import DYNAMICS, Checkpoint
+from faultsmith.jobs.folders import table_files
+from faultsmith.neural_ode.ensemble import build_ensemble
+from faultsmith.neural_ode.module import EnsembleModule
+from faultsmith.processes.absorber import Absorber
+
+
+class AbsorberJob(Job):
+    """Trains the members of `model.ensemble` as one batched model."""
+
+    role, structure = DYNAMICS, "network uncoupled cell width layers latent learning_rate ensemble"
+
+    def __init__(self, settings: Config, folder: Path) -> None:
+        self.spec, column = settings["model"], Absorber(settings["process"])
+        self.runs, self.private = StepRuns.of(column, settings), bool(settings["data"].get("path"))
+        self.counts, self.kept_out = resample(len(self.runs.labels), self.spec["ensemble"])
+        inputs, outlets = self.runs.inputs[~self.kept_out], self.runs.outlets[~self.kept_out]
+        self.network = build_ensemble(column, self.spec, len(self.counts))
+        self.module = module = EnsembleModule(
+            self.network, inputs, outlets, self.counts[:, ~self.kept_out], settings["seed"]
+        )
+        self.data = SteppedData(lambda *_: tuple(module.sample), (inputs,), 1, settings["seed"])
+        self.about = {
+            "process": column.spec | {"table": settings["table"]},
+            "coverage": torch.stack(list(inputs.aminmax(dim=0)))[None],
+        }
+
+    @classmethod
+    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
+        process, data, spec = settings["process"], settings["data"], settings["model"]
+        if process.get("family") != "absorber" or data["name"] not in ("absorber", "table"):
+            raise InputError(f"model={spec['name']} needs process=absorber, with data=absorber or data=table")
+        files, column = table_files(data), Absorber(process)
+        build_ensemble(column, spec, 1)
+        resample(len(StepRuns.of(column, settings).labels) if files else data["runs"], spec["ensemble"])
+        return settings, files
+
+    @classmethod
+    def differences(cls, settings: Config, earlier: Checkpoint) -> list[str]:
+        then = earlier.about["process"]
+        return [f"process.{key}={then[key]}" for key in ("times", "constants") if then[key] != settings["process"][key]]
+
+    def score(self, checkpoint: Checkpoint, folder: Path) -> Scores:
+        network = checkpoint.fill(self.network)
+        metrics, predictions, members = score(network, self.runs, self.counts, self.kept_out, self.spec["ensemble"])
+        write_table(folder / "predictions.csv", [predictions])
+        write_table(folder / "members.csv", [members])
+        return metrics, {"parity": figures.parity({self.spec["name"]: predictions})}

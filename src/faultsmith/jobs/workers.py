@@ -1,0 +1,71 @@
+"""Call one of our functions in several fresh processes, which end when this one does."""
+
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from faultsmith import errors
+from faultsmith.cli import show_messages
+from faultsmith.files import read_json, write_json
+
+
+def launch(
+    function: Callable[..., None], arguments: Sequence[Any], environments: Mapping[str, Mapping[str, str]]
+) -> None:
+    """Run a process for each named environment, sharing out the threads. If one fails, stop the rest and raise.
+
+    The arguments travel as JSON.
+    """
+    threads = {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // len(environments), 1))}
+    with tempfile.TemporaryDirectory() as scratch:
+        write_json(Path(scratch, "call.json"), [function.__module__, function.__name__, arguments])
+        command = [sys.executable, "-m", __name__, scratch]
+        workers = [
+            subprocess.Popen(command, stdin=subprocess.PIPE, env={**os.environ, **threads, **environment})
+            for environment in environments.values()
+        ]
+        try:
+            while None in (codes := [worker.poll() for worker in workers]) and not any(codes):
+                time.sleep(0.1)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.communicate()
+        if (reason := Path(scratch, "error.json")).exists():
+            kind, message = read_json(reason)
+            raise getattr(errors, kind, errors.FaultsmithError)(message)
+        for name, code in zip(environments, codes, strict=True):
+            if code:
+                raise errors.FaultsmithError(f"{name} ended with exit code {code}")
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe closes
+    os._exit(1)
+
+
+def _work(scratch: Path) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if os.environ.get("LOCAL_RANK", "0") == "0":
+        show_messages()
+    module, name, arguments = read_json(scratch / "call.json")
+    try:
+        getattr(importlib.import_module(module), name)(*arguments)
+    except (errors.FaultsmithError, OSError) as error:
+        write_json(scratch / "error.json", [type(error).__name__, str(error)])
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    _work(Path(sys.argv[1]))

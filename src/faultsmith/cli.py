@@ -18,7 +18,7 @@ from faultsmith.errors import FaultsmithError, InputError
 COMMANDS = {
     "study": "Train and compare models, and write report.html. Also experiment=absorber or flowsheet.",
     "simulate": "Solve a process's equations and write the runs to a table.",
-    "train": "Train model=pgcddpm, cddpm, gru, node, hybrid, procgnn or balanced. With -m, sweep over comma-separated values.",
+    "train": "Train model=pgcddpm, gru, node, hybrid, procgnn, balanced or another. With -m, sweep over values.",
     "generate": "Write runs from a generator's checkpoint.",
     "diagnose": "Write a verdict for each run of a table, from a diagnoser's checkpoint.",
     "predict": "Write an absorber's outlets or a flowsheet's streams for new inlets or set-points, from a checkpoint.",

@@ -43,14 +43,14 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
         "calibration_runs calibration_steps baseline_steps "
         "sensors_steps case_steps val_check_interval log_every_n_steps rows hold "
-        "latent members folds repeats workers",
+        "latent members folds repeats workers samples fold few trees leaves winners population generations checks",
     ),
     ("a whole number, 0 or more", _whole(0), "seed split_seed memory from_row"),
     (
         "a number, 0 or more",
         _number,
         "physics_weight residual_weight collocation_weight side_weight robust gradient_clip_val weight share "
-        "weight_decay dropout NaOH_noise CO2_noise",
+        "weight_decay dropout NaOH_noise CO2_noise knee mass component atom",
     ),
     (
         "a number above 0",
@@ -60,7 +60,8 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "true or false",
         lambda value: type(value) is bool,
-        "physics per_step drivers_first decay pooling early noise baselines uncoupled",
+        "physics per_step drivers_first decay pooling early noise baselines uncoupled logarithmic vapour ratios gate "
+        "two_way attention differential residual set2set ablations",
     ),
     (
         "a list of whole numbers above 0",
@@ -72,16 +73,20 @@ CHOICES = {
     "sampler.method": ("multistep", "ancestral"),
     "logger.mode": ("auto", "online", "offline"),
     "optimizer": ("muon", "adam"),
+    "convolution": ("gcn", "gin", "gat"),
     "cell": ("rnn", "gru", "lstm"),
     "resampling": ("bag", "test_fold", "folds"),
     "prediction": ("clean", "noise"),
     "source": ("generator", "equations", "given", "fitted", "jitter"),
     "add": ("all", "disasters"),
 }
-MAY_BE_NULL = "runs trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
+MAY_BE_NULL = "runs data.few trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
 # Here keys are the user's own names, which the process and the table reader check.
 FREE_NAMES = "states inputs conditions healthy constants uncertain regions probes table published"
-QUOTED = "out plot file checkpoint generator pretrained cache inputs opening data.path hydra.run.dir hydra.sweep.dir table.decimal"
+QUOTED = (
+    "out plot file checkpoint generator pretrained cache inputs opening data.path hydra.run.dir hydra.sweep.dir "
+    "table.decimal flowsheet target minimize maximize constraints"
+)
 
 
 def load(command: str, overrides: Sequence[str] = ()) -> Config:
@@ -98,9 +103,11 @@ def prepare(overrides: Sequence[str]) -> list[str]:
     prepared = []
     for item in overrides:
         key, _, value = item.partition("=")
-        example = CONF / "examples" / f"{value}.yaml"
-        if key == "process" and (value.endswith((".yaml", ".yml")) or example.is_file()):
-            item = f"process={register(example if example.is_file() else Path(value).expanduser())}"
+        shipped = [
+            path for group in ("examples", "flowsheets") if (path := CONF / group / f"{value[:50]}.yaml").is_file()
+        ]
+        if key == "process" and (shipped or value.lower().endswith((".yaml", ".yml"))):
+            item = f"process={register(shipped[0] if shipped else Path(value).expanduser())}"
         elif key in QUOTED.split() and value != "null" and value[:1] not in "'\"" and "," not in value[1:]:
             # Hydra's grammar would stumble on brackets and accents. A comma still means a sweep.
             item = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
@@ -140,5 +147,5 @@ def explain(error: Exception) -> str:
     if text.startswith("Could not override '") and "To append" in text:
         return f"unknown setting {text.split(chr(39))[1]!r}; --help lists them"
     if "Could not find 'process/" in text:
-        return "process must be wgs, daisy, heater, or the path of your own .yaml file"
+        return "process must be wgs, daisy, heater, absorber, flowsheet, P01 to P10, R01, or the path of your own .yaml file"
     return " ".join(text.split())

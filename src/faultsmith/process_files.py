@@ -13,15 +13,33 @@ from faultsmith.errors import InputError
 REQUIRED = ("dt", "time_unit", "states")
 
 
-def register(path: Path) -> str:
-    """Return the option of the `process` group that stands for the file at `path`."""
+def read_yaml(path: Path) -> dict[Any, Any]:
+    """Read a user's YAML file of names and values."""
     if not path.is_file():
-        raise InputError(f"process={path} does not exist")
+        raise InputError(f"{path} does not exist")
     try:
-        spec: Any = OmegaConf.to_container(OmegaConf.load(path))
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if missing := [key for key in REQUIRED if not isinstance(spec, dict) or not spec.get(key)]:
+        spec = OmegaConf.to_container(OmegaConf.load(path))
+    except (yaml.YAMLError, UnicodeError) as error:
+        raise InputError(f"{path} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
+    if not isinstance(spec, dict):
+        raise InputError(f"{path} must map names to settings")
+    return spec
+
+
+def _store(node: dict[str, Any], path: Path) -> str:
+    option = f"file_{zlib.crc32(bytes(path.absolute()))}"
+    ConfigStore.instance().store(option, node, group="process", package="_global_")
+    return option
+
+
+def register(path: Path) -> str:
+    """Return the option of the `process` group that stands for the file at `path`, a flowsheet's or a reactor's."""
+    spec = read_yaml(path)
+    if {"units", "streams"} & spec.keys():
+        return _store(
+            {"process": {"name": "flowsheet", "family": "flowsheet", "flowsheets": [str(path.absolute())]}}, path
+        )
+    if missing := [key for key in REQUIRED if not spec.get(key)]:
         raise InputError(f"{path} must give {', '.join(missing)}")
     if not all(isinstance(spec.get(key, {}), dict) for key in ("states", "inputs", "regions")):
         raise InputError(f"{path}: states, inputs and regions must map names to their settings")
@@ -32,11 +50,7 @@ def register(path: Path) -> str:
     merged.probes = spec.get("probes", merged.probes)
     if not Path(merged.file).is_file():
         raise InputError(f"{path} needs its Python file, {merged.file}")
-    node = {"table": merged.pop("table"), "process": merged}
-    ConfigStore.instance().store(
-        option := f"file_{zlib.crc32(bytes(path.absolute()))}", node, group="process", package="_global_"
-    )
-    return option
+    return _store({"table": merged.pop("table"), "process": merged}, path)
 
 
 def _check_form(spec: dict[Any, Any], template: dict[str, Any], place: str) -> None:

@@ -10,7 +10,7 @@ from faultsmith.neural_ode.intervals import calibrate
 
 
 class EnsembleModule(Learner):
-    """Trains all members at once, a full batch a step. Adam treats each weight alone, so each learns as it would alone."""
+    """Trains all members at once on full batches. Adam treats each weight alone, so each learns as it would alone."""
 
     network: Ensemble
 

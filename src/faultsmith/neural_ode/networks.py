@@ -49,7 +49,7 @@ class Flow(nn.Module):
 
 
 class EncoderDecoder(Ensemble):
-    """NODE-ED: the inputs become a latent state at the first sample, which flows on. Uncoupled, one for each species."""
+    """NODE-ED: the inputs become a latent state at the first sample, which flows on. Uncoupled, a species each."""
 
     def __init__(self, column: Absorber, spec: Mapping[str, Any], members: int) -> None:
         super().__init__(column, spec, members)

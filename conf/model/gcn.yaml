@@ -1,0 +1,12 @@
+defaults: [shared/direct@_here_, _self_]
+
+name: gcn
+network: convolutions.Convolutions
+convolution: gcn
+width: 64
+layers: 3
+dropout: 0
+
+steps: 4000
+batch_size: 20
+learning_rate: 0.01

@@ -1,0 +1,4 @@
+defaults: [gcn, _self_]
+
+name: gin
+convolution: gin

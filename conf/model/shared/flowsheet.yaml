@@ -1,0 +1,9 @@
+# What the flowsheet surrogates share.
+defaults:
+  - _self_
+  - override /data@_global_.data: flowsheet
+  - override /process@_global_.process: flowsheet
+
+job: flowsheet.job.SurrogateJob
+optimizer: muon
+decay: true

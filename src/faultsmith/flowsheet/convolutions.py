@@ -1,0 +1,40 @@
+"""The graph baselines: GCN, GIN or GAT layers between the same encoders and heads as ProcGNN's."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from faultsmith.flowsheet.extra import library
+from faultsmith.flowsheet.graph import Graph, GraphNetwork, plain
+from faultsmith.flowsheet.sheet import Flowsheet
+
+geometric = library("torch_geometric")
+HEADS = 4
+
+
+class Convolutions(GraphNetwork):
+    """Streams carry messages both ways. Each layer is normalised and has a skip connection."""
+
+    def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
+        super().__init__(spec, sheets)
+        width = spec["width"]
+        make = {
+            "gcn": lambda: geometric.nn.GCNConv(width, width),
+            "gin": lambda: geometric.nn.GINConv(plain(width, width, width), train_eps=True),
+            "gat": lambda: geometric.nn.GATConv(width, width // HEADS, HEADS),
+        }[spec["convolution"]]
+        self.layers = nn.ModuleList(make() for _ in range(spec["layers"]))
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(spec["layers"] + 1))
+
+    def propagate(self, nodes: Tensor, edges: Tensor, graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
+        count, joints = nodes.shape[1], torch.stack([graph.source, graph.target])
+        joints = (
+            torch.cat([joints, joints.flip(0)], dim=1)[..., None] * count + torch.arange(count, device=nodes.device)
+        ).flatten(1)
+        flat = nodes.flatten(0, 1)
+        for layer, norm in zip(self.layers, self.norms, strict=False):
+            flat = flat + nn.functional.gelu(layer(norm(flat), joints))
+        nodes = flat.unflatten(0, (-1, count))
+        return nodes, edges, self.norms[-1](geometric.utils.scatter(nodes, graph.node_sheet, dim_size=graph.sheets))

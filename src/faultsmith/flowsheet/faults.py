@@ -1,0 +1,72 @@
+"""Why a solved sample could not be run in a plant."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from faultsmith.flowsheet import thermo
+from faultsmith.flowsheet.loops import Settled
+from faultsmith.flowsheet.sheet import Flowsheet
+from faultsmith.flowsheet.streams import CH4, CO, ENTHALPY, FLOWS, H2, VAPOUR, P, T, fractions, total
+from faultsmith.flowsheet.wiring import Node
+
+PINCH = 5.0  # K
+CHECKS = 8  # along an exchanger, beside the points where water starts to boil or condense
+
+
+def find_faults(sheet: Flowsheet, settled: Settled) -> np.ndarray:
+    """Return each sample's (sample,) first fault, or ""."""
+    found = [fault for node in sheet.order if node.outlets for fault in _faults(sheet, node, settled)]
+    faults = np.full(len(settled.converged), "", object)
+    for cause, where in reversed([*found, ("the loops do not converge", ~settled.converged)]):
+        faults[where] = cause
+    return faults
+
+
+def _faults(sheet: Flowsheet, node: Node, settled: Settled) -> Iterator[tuple[str, np.ndarray]]:
+    states, name = settled.states, node.name
+    outlet = states[node.outlets[0]]
+    inlet = states[node.inlets[0]] if node.inlets else outlet
+    flowing = total(outlet[:, FLOWS]) > 0
+    if node.type in ("heater", "cooler") or (node.type == "exchanger" and node.sets_T):
+        cools = node.type == "cooler" or name.endswith(".hot")
+        duty = settled.heats[name][:, 0] * (-1 if cools else 1)
+        yield f"{name} would have to {'heat' if cools else 'cool'}", duty < -1e-6 * total(outlet[:, FLOWS])
+    if node.type in ("compressor", "pump", "turbine"):
+        rise = (outlet[:, P] - inlet[:, P]) * (-1 if node.type == "turbine" else 1)
+        yield f"the pressure before {name} is past its set-point", flowing & (rise < 0)
+    if node.type in ("compressor", "pump"):
+        wrong = inlet[:, VAPOUR] if node.type == "pump" else 1 - inlet[:, VAPOUR]
+        yield f"{'vapour' if node.type == 'pump' else 'liquid'} enters {name}", flowing & (wrong > 1e-3)
+    if node.type == "separator":
+        yield f"the pressure before {name} is below tail_P", flowing & (states[node.outlets[1]][:, P] > inlet[:, P])
+    if node.type == "burner":
+        yield f"{name} is short of oxygen", outlet[:, [H2, CO, CH4]].sum(1) > 0
+        for heated in node.follows:
+            yield (
+                f"{name} is too cool for {heated}",
+                outlet[:, T] < states[sheet.nodes[heated].outlets[0]][:, T] + PINCH,
+            )
+    if node.type == "exchanger" and node.follows:
+        hot, cold = (sheet.nodes[f"{node.unit}.{side}"] for side in ("hot", "cold"))
+        ends = (states[index] for side in (hot, cold) for index in (*side.inlets, *side.outlets))
+        yield f"{node.unit} has a pinch under {PINCH:g} K", _pinched(*ends)
+    frozen = (outlet[:, T] <= thermo.FREEZING) & (outlet[:, VAPOUR] < 1)
+    beyond = frozen | (outlet[:, T] <= thermo.COLDEST) | (outlet[:, T] >= thermo.HOTTEST)
+    yield f"{name} freezes or passes {thermo.HOTTEST:g} K", flowing & beyond
+
+
+def _pinched(hot_in: np.ndarray, hot_out: np.ndarray, cold_in: np.ndarray, cold_out: np.ndarray) -> np.ndarray:
+    """At every level, the hot side must give above it, plus the pinch, the heat that the cold side needs above it."""
+    pinched = (hot_in[:, T] < cold_out[:, T] + PINCH) | (hot_out[:, T] < cold_in[:, T] + PINCH)
+    hot, cold = fractions(hot_in[:, FLOWS]), fractions(cold_in[:, FLOWS])
+    hot_pressure, cold_pressure = (hot_in[:, P] + hot_out[:, P]) / 2, (cold_in[:, P] + cold_out[:, P]) / 2
+    kinks = [thermo.dew_point(cold, cold_pressure) - 1e-3, thermo.dew_point(hot, hot_pressure) - PINCH + 1e-3]
+    for level in [*np.linspace(cold_in[:, T], cold_out[:, T], CHECKS + 2)[1:-1], *kinks]:
+        below = np.maximum(thermo.at_temperature(cold, level, cold_pressure)[0], cold_in[:, ENTHALPY])
+        needed = total(cold_in[:, FLOWS]) * (cold_out[:, ENTHALPY] - below)
+        given = total(hot_in[:, FLOWS]) * (
+            hot_in[:, ENTHALPY] - thermo.at_temperature(hot, level + PINCH, hot_pressure)[0]
+        )
+        pinched |= (needed > 0) & (needed > given)
+    return pinched

@@ -1,0 +1,1 @@
+"""The jobs of flowsheets: their samples, surrogates, study, predictions and optimisation."""

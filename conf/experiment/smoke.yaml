@@ -12,5 +12,7 @@ data:
   calibration_runs: 6
   calibration_steps: 1
   runs: 8
+  samples: 20
   per_class: {observed: 8, added: 8, validation: 6, test: 6}
 ensemble: {members: 4, repeats: 2}
+boosting: {trees: 1}

@@ -3,10 +3,10 @@ defaults: [shared/flowsheet@_here_, _self_]
 
 name: balanced
 network: balanced.Balanced
-width: 96
+width: 64
 layers: 3
 vapour: true  # also learn each stream's share of vapour, if the table has it
 
-steps: 12000
+steps: 16000
 batch_size: 640  # examples of one unit at work, spread over the kinds of unit
-learning_rate: 0.005
+learning_rate: 0.008

@@ -7,6 +7,6 @@ width: 64
 layers: 3
 dropout: 0
 
-steps: 4000
-batch_size: 20
-learning_rate: 0.01
+steps: 5000
+batch_size: 30
+learning_rate: 0.02

@@ -2,9 +2,9 @@ defaults: [shared/direct@_here_, _self_]
 
 name: mlp
 network: tabular.MLP
-width: 96
+width: 48
 layers: 3
 
-steps: 4000
+steps: 10000
 batch_size: 160
-learning_rate: 0.005
+learning_rate: 0.015

@@ -7,7 +7,7 @@ defaults:
 name: procgnn
 network: procgnn.ProcGNN
 width: 36
-layers: 3
+layers: 2
 dropout: 0
 penalties: {mass: 0.05, component: 7.5e-9, atom: 0.01}
 
@@ -20,6 +20,6 @@ differential: true
 residual: true
 set2set: true
 
-steps: 4000
-batch_size: 20  # samples a step, spread over the flowsheets
-learning_rate: 0.01
+steps: 3000
+batch_size: 30  # samples a step, spread over the flowsheets
+learning_rate: 0.025

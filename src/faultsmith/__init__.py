@@ -1,6 +1,6 @@
 """Generate physically true runs of unseen plant faults, and train a diagnoser on them."""
 
-from faultsmith.api import Outcome, ablate, diagnose, generate, simulate, study, train
+from faultsmith.api import Outcome, ablate, diagnose, generate, optimize, predict, simulate, study, train
 from faultsmith.errors import FaultsmithError, InputError, NumericalError
 
 __all__ = [
@@ -11,6 +11,8 @@ __all__ = [
     "ablate",
     "diagnose",
     "generate",
+    "optimize",
+    "predict",
     "simulate",
     "study",
     "train",

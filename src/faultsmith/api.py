@@ -76,15 +76,47 @@ def diagnose(
     return _table("diagnose", overrides, checkpoint=checkpoint, file=file, per_step=per_step)
 
 
+def predict(
+    checkpoint: Location,
+    conditions: Mapping[str, float] | None = None,
+    *,
+    file: Location | DataFrame | None = None,
+    flowsheet: Location | None = None,
+    target: str | None = None,
+    folder: Location | None = None,
+    overrides: Sequence[str] = (),
+) -> DataFrame:
+    """Return an absorber's outlets, or a flowsheet's streams. A flowsheet's drawing and report go into `folder`."""
+    cases = {"conditions": conditions, "file": file, "flowsheet": flowsheet, "target": target}
+    return _table("predict", overrides, *[Path(folder)] if folder else [], checkpoint=checkpoint, **cases)
+
+
+def optimize(
+    checkpoint: Location,
+    *,
+    maximize: str | None = None,
+    minimize: str | None = None,
+    constraints: str | None = None,
+    conditions: Conditions | None = None,
+    flowsheet: Location | None = None,
+    seed: int | None = None,
+    overrides: Sequence[str] = (),
+) -> DataFrame:
+    """Return the best set-points of a flowsheet that the simulator confirms."""
+    goal = {"maximize": maximize, "minimize": minimize, "constraints": constraints, "conditions": conditions}
+    return _table("optimize", overrides, checkpoint=checkpoint, flowsheet=flowsheet, seed=seed, **goal)
+
+
 def train(
     model: str = "pgcddpm",
     folder: Location | None = None,
     *,
     generator: Location | None = None,
+    pretrained: Location | None = None,
     overrides: Sequence[str] = (),
 ) -> Outcome:
-    """Train "pgcddpm", "cddpm" or "gru". `generator` is a checkpoint that supplies a GRU's missing runs."""
-    return _job("train", folder, [f"model={model}", *overrides], generator=generator)
+    """Train a model. `generator` supplies a GRU's missing runs, and `pretrained` a surrogate to fine-tune."""
+    return _job("train", folder, [f"model={model}", *overrides], generator=generator, pretrained=pretrained)
 
 
 def study(folder: Location | None = None, *, overrides: Sequence[str] = ()) -> Outcome:
@@ -115,7 +147,7 @@ def _plain(value: Any) -> Any:
     return fspath(value) if isinstance(value, PathLike) else value.tolist() if hasattr(value, "tolist") else value
 
 
-def _table(command: str, overrides: Sequence[str], **arguments: Any) -> DataFrame:
+def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: Any) -> DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
         for key, value in arguments.items():
             if hasattr(value, "to_parquet"):  # a DataFrame goes through the one reader too
@@ -125,7 +157,7 @@ def _table(command: str, overrides: Sequence[str], **arguments: Any) -> DataFram
         if settings["out"]:
             raise InputError("out= is for the command line; save the DataFrame that this returns")
         job = importlib.import_module(f"faultsmith.jobs.{command}")
-        return importlib.import_module("pandas").concat(job.frames(settings), ignore_index=True)
+        return importlib.import_module("pandas").concat(job.frames(settings, *folder), ignore_index=True)
 
 
 def _job(command: str, folder: Location | None, overrides: Sequence[str], **arguments: Any) -> Outcome:

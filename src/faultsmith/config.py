@@ -43,7 +43,7 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
         "calibration_runs calibration_steps baseline_steps "
         "sensors_steps case_steps val_check_interval log_every_n_steps rows hold "
-        "latent members folds repeats workers samples fold few trees leaves winners population generations checks",
+        "latent members folds repeats workers samples fold few trees leaves winners test_folds population generations checks",
     ),
     ("a whole number, 0 or more", _whole(0), "seed split_seed memory from_row"),
     (
@@ -55,7 +55,7 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "a number above 0",
         lambda value: _number(value) and value > 0,
-        "learning_rate tolerance timeout dt rtol atol span ideal held_out",
+        "learning_rate tolerance timeout dt rtol atol span ideal held_out single_steps rate",
     ),
     (
         "true or false",
@@ -147,5 +147,9 @@ def explain(error: Exception) -> str:
     if text.startswith("Could not override '") and "To append" in text:
         return f"unknown setting {text.split(chr(39))[1]!r}; --help lists them"
     if "Could not find 'process/" in text:
-        return "process must be wgs, daisy, heater, absorber, flowsheet, P01 to P10, R01, or the path of your own .yaml file"
+        return "process must be wgs, daisy, heater, absorber, flowsheet, P01 to P10, R01, or your own .yaml file"
+    if "Could not override 'plan'" in text:
+        return (
+            "experiment=absorber and experiment=flowsheet are for faultsmith study; elsewhere give model= or process="
+        )
     return " ".join(text.split())

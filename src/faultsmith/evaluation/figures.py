@@ -202,3 +202,15 @@ def comparison(labels: Sequence[str], metrics: Mapping[str, Sequence[float]]) ->
         axis.margins(x=0.25)
     axes[0, 0].invert_yaxis()
     return figure
+
+
+def ranked_bars(panels: Mapping[str, Mapping[str, float]]) -> Figure:
+    """Draw a panel of bars on a logarithmic scale for each setting, a bar for each model."""
+    figure, axes = grid(1, len(panels), 3.2, 2.6, sharex="all")
+    for axis, (title, values) in zip(axes.flat, panels.items(), strict=True):
+        axis.bar_label(
+            axis.barh(list(values), list(values.values()), color="#56b4e9"), fmt="%.2g", fontsize=8, padding=2
+        )
+        axis.set(xscale="log", title=title, xmargin=0.2)
+        axis.invert_yaxis()
+    return figure

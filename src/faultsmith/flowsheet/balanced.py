@@ -4,7 +4,7 @@ A unit's inputs are its set-points and the streams that reach it. In training th
 learn at once. In prediction they are the network's own, from the feeds onwards, and only set-points are given.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,22 +12,22 @@ import torch
 from torch import Tensor, nn
 
 from faultsmith.errors import InputError, NumericalError
-from faultsmith.flowsheet import set_by_points
+from faultsmith.flowsheet import learned_heat, set_by_points
 from faultsmith.flowsheet.carrying import PARAMETERS, Passage
 from faultsmith.flowsheet.loops import Solve, blank, settle
 from faultsmith.flowsheet.sheet import Flowsheet
-from faultsmith.flowsheet.streams import FLOWS, PROPERTIES, VAPOUR, Samples, T, to_rows, to_states, total
+from faultsmith.flowsheet.streams import H2O, PROPERTIES, VAPOUR, Samples, to_rows, to_states
 from faultsmith.flowsheet.surrogate import Examples, Surrogate
 from faultsmith.flowsheet.wiring import Node
 
 # What a node does. Weights depend on this order.
 KINDS = (
-    *("feed", "mixer", "heater", "exchanger", "burner", "compressor", "pump", "turbine", "flash", "separator"),
+    *("feed", "heater", "mixer or exchanger", "burner", "compressor", "pump", "turbine", "flash", "separator"),
     *("reformer", "shift", "adiabatic reformer", "adiabatic shift"),
 )
-# Groups of examples in a batch for each kind. The others have one.
-EMPHASIS = {"exchanger": 4, "mixer": 2, "reformer": 2, "adiabatic shift": 2, "burner": 2}
-FEATURES = 39
+ADIABATIC = ("mixer or exchanger", "burner", "adiabatic reformer", "adiabatic shift")  # but for their partners' heat
+EMPHASIS = {"mixer or exchanger": 5, "reformer": 2, "adiabatic shift": 2}  # groups in a batch; other kinds have one
+FEATURES = 22
 IMPORTANCE = (3, 3, 1) * 2 + (1,) * 9  # of the parameters' errors
 KNEE = 1e-3
 SMALLEST_SCALE = 1e-3
@@ -36,41 +36,26 @@ CHUNK = 1024
 
 def kind_of(node: Node) -> str:
     """Return what a node does. Heaters, coolers and the side of an exchanger that sets a temperature do the same."""
-    if node.type in ("heater", "cooler", "exchanger"):
-        return "heater" if node.sets_T else "exchanger"
+    if node.type in ("heater", "cooler", "exchanger", "mixer"):
+        return "heater" if node.sets_T else "mixer or exchanger"
     return f"adiabatic {node.type}" if node.type in ("reformer", "shift") and not node.sets_T else node.type
 
 
-def _content(states: list[np.ndarray]) -> np.ndarray:
-    """Return sums over streams (sample, 17) in which any enthalpy is nearly linear. The network must find how."""
-    content = np.zeros((len(states[0]), 17))
-    for state in states:
-        flows, warmth = state[:, FLOWS], state[:, T] / 500 - 1
-        moles = total(flows)
-        liquid = moles * (1 - state[:, VAPOUR])
-        content += np.column_stack([flows, flows * warmth[:, None], moles * warmth**2, liquid, liquid * warmth])
-    return content
-
-
-def _features(passage: Passage, inlets: list[np.ndarray], taken: np.ndarray | float) -> np.ndarray:
-    """Describe a node (sample, FEATURES) for each mole that enters, less the heat that its partners took."""
-    x, given = passage.flows / passage.moles[:, None], passage.given
-    content = np.zeros((len(x), 17))
-    if inlets:
-        content = (_content(inlets) - taken) / passage.moles[:, None]
-        content[:, FLOWS] -= x  # which leaves what the partners' reactions took
-    pressure, blank_column = np.log(passage.pressures[0]), np.zeros(len(x))
+def _features(passage: Passage, warmth: np.ndarray) -> np.ndarray:
+    """Describe a node (sample, FEATURES), whatever its throughput."""
+    x, given, nothing = passage.flows / passage.moles[:, None], passage.given, np.zeros(len(warmth))
+    pressure = np.log(passage.pressures[0])
     conditions = [
+        warmth,
         np.log(passage.temperature / 500),
         500 / passage.temperature,
         pressure,
         pressure - np.log(passage.inlet_pressure),
-        given.get("efficiency", blank_column),
-        given.get("approach", blank_column) * (passage.node.type != "exchanger"),
-        blank_column + passage.node.sets_T,
-        np.log(1 - x[:, 0] + 1e-3),
+        given.get("efficiency", nothing),
+        given.get("approach", nothing) * (passage.node.type != "exchanger"),
+        np.log(1 - x[:, H2O] + 1e-3),
     ]
-    return np.column_stack([x, np.log(x + 1e-4), content, *conditions]).astype(np.float32)
+    return np.column_stack([x, np.log(x + 1e-4), *conditions]).astype(np.float32)
 
 
 class Balanced(Surrogate):
@@ -80,6 +65,7 @@ class Balanced(Surrogate):
     std: Tensor
     usual: Tensor  # of the parameters, by kind
     scale: Tensor
+    imbalances: Tensor  # see learned_heat.solve
 
     def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
         super().__init__(spec, sheets)
@@ -89,6 +75,7 @@ class Balanced(Surrogate):
         self.last = nn.Parameter(torch.zeros(len(KINDS) * PARAMETERS, width))
         for name, size in (("mean", FEATURES), ("std", FEATURES), ("usual", PARAMETERS), ("scale", PARAMETERS)):
             self.register_buffer(name, torch.zeros(len(KINDS), size))
+        self.register_buffer("imbalances", torch.zeros(learned_heat.TERMS, learned_heat.TERMS, dtype=torch.float64))
         self.register_buffer("importance", torch.tensor(IMPORTANCE), persistent=False)
 
     def forward(self, features: Tensor, kinds: Tensor) -> Tensor:
@@ -99,21 +86,29 @@ class Balanced(Surrogate):
         heads = self.last.unflatten(0, (len(KINDS), -1))[kinds]
         return self.usual[kinds] + self.scale[kinds] * torch.einsum("epw,pow->epo", x, heads).float()
 
-    def examples(self, samples: Sequence[Samples]) -> list[Examples]:
-        found: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+    def _visits(self, samples: Sequence[Samples]) -> Iterator[tuple[Passage, np.ndarray, list[np.ndarray]]]:
+        """Yield each node of the tables: what enters, its enthalpy's terms less what partners took, and its outlets."""
         for sheet, part in zip(self.sheets, samples, strict=True):
             settings, states = sheet.settings(part.points), to_states(part.streams).swapaxes(0, 1)
             states[..., VAPOUR] = np.nan_to_num(states[..., VAPOUR], nan=1) if self.spec["vapour"] else 1
-            ends = {
-                name: [list(states[way]) for way in (node.inlets, node.outlets)] for name, node in sheet.nodes.items()
-            }
             for node in (node for node in sheet.order if kind_of(node) in KINDS):
-                (inlets, outlets), hot = ends[node.name], sheet.hot_inlet(node)
-                passage = Passage(sheet, node, settings[node.unit], inlets, None if hot is None else states[hot])
-                taken = sum((_content(ends[name][1]) - _content(ends[name][0]) for name in node.follows), 0.0)
-                flowing = passage.moles > 1e-12
-                rows = _features(passage, inlets, taken)[flowing], passage.parameters(outlets)[flowing]
-                found.setdefault(kind_of(node), []).append(rows)
+                hot, partners = sheet.hot_inlet(node), [sheet.nodes[name] for name in node.follows]
+                entering = node.inlets + [inlet for each in partners for inlet in each.inlets]
+                leaving = [outlet for each in partners for outlet in each.outlets]
+                terms = learned_heat.terms(list(states[entering])) - learned_heat.terms(list(states[leaving]))
+                passage = Passage(
+                    sheet, node, settings[node.unit], list(states[node.inlets]), None if hot is None else states[hot]
+                )
+                yield passage, terms, list(states[node.outlets])
+
+    def examples(self, samples: Sequence[Samples]) -> list[Examples]:
+        found: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+        weights = learned_heat.solve(self.imbalances.cpu().numpy())
+        for passage, terms, outlets in self._visits(samples):
+            features, flowing = _features(passage, passage.warm(weights, terms)), passage.moles > 1e-12
+            found.setdefault(kind_of(passage.node), []).append(
+                (features[flowing], passage.parameters(outlets)[flowing])
+            )
         groups = []
         for kind, parts in found.items():
             features, wanted = (
@@ -125,7 +120,12 @@ class Balanced(Surrogate):
                 )
         return groups
 
-    def prepare(self, train: list[Examples]) -> None:
+    def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
+        for passage, terms, outlets in self._visits(samples):
+            if kind_of(passage.node) in ADIABATIC:
+                left = ((terms - learned_heat.terms(outlets)) / passage.moles[:, None])[passage.moles > 1e-12]
+                self.imbalances += torch.from_numpy(left.T @ left)
+        train = self.examples(samples)
         spread = torch.cat([features[:, 0] for features, _, _ in train]).std(0, correction=0)
         for features, kinds, wanted in train:
             if not self.std[kind := kinds[0, 0]].any():
@@ -134,23 +134,27 @@ class Balanced(Surrogate):
                 self.usual[kind] = wanted[:, 0].nanmean(0).nan_to_num()
                 scale = (wanted[:, 0] - self.usual[kind]).square().nanmean(0).sqrt()
                 self.scale[kind] = scale.nan_to_num().clamp(min=SMALLEST_SCALE)
+        return train
 
     def losses(self, batch: Examples, progress: float) -> dict[str, Tensor]:
         features, kinds, wanted = batch
         errors = (self(features, kinds[0]) - wanted.nan_to_num()) * wanted.isfinite()
         return {"loss": (self.importance * ((errors.square() + KNEE**2).sqrt() - KNEE)).sum(2).mean()}
 
-    @torch.no_grad()
-    def predict(self, sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
+    def check(self, sheet: Flowsheet) -> None:
         for node in sheet.order:
             if (kind := kind_of(node)) in KINDS and not self.std[KINDS.index(kind)].any():
                 raise InputError(f"the model has seen no {kind} like {node.name}; fine-tune it on {sheet.name} first")
+
+    @torch.no_grad()
+    def predict(self, sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
         return np.concatenate(
             [self._carry(sheet, points[first : first + CHUNK]) for first in range(0, len(points), CHUNK)]
         )
 
     def _carry(self, sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
         settings, known = sheet.settings(points), {}
+        weights = learned_heat.solve(self.imbalances.cpu().numpy())
         leaders = {name for node in sheet.order for name in node.follows}
 
         def solver(frozen: bool) -> Solve:
@@ -161,7 +165,10 @@ class Balanced(Surrogate):
                 if frozen:
                     parameters, passage.temperature, passage.pressures = known[node.name]
                     return passage.outlets(parameters), None
-                features = torch.from_numpy(_features(passage, inlets, taken)).to(self.mean.device)[:, None]
+                terms = learned_heat.terms(inlets)
+                features = torch.from_numpy(_features(passage, passage.warm(weights, terms - taken))).to(
+                    self.mean.device
+                )[:, None]
                 kinds = torch.tensor([KINDS.index(kind_of(node))], device=self.mean.device)
                 parameters = self(features, kinds)[:, 0].nan_to_num().clamp(-20, 20).cpu().double().numpy()
                 parameters[:, :6] = parameters[:, :6].clip(-3, 3)
@@ -169,7 +176,7 @@ class Balanced(Surrogate):
                     (parameters, passage.temperature, passage.pressures),
                     passage.outlets(parameters),
                 )
-                return outlets, _content(outlets) - _content(inlets) if node.name in leaders else None
+                return outlets, learned_heat.terms(outlets) - terms if node.name in leaders else None
 
             return solve
 

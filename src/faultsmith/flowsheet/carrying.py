@@ -7,7 +7,7 @@ extents of reforming and shift between their limits, then those of each species'
 import numpy as np
 from scipy.special import expit
 
-from faultsmith.flowsheet import set_by_points
+from faultsmith.flowsheet import learned_heat, set_by_points
 from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.streams import (
     CH4,
@@ -44,18 +44,23 @@ class Passage:
     ) -> None:
         self.node, self.given = node, given
         self.flows, self.inlet_pressure = set_by_points.inflow(sheet, node, given, inlets)
-        self.moles = np.maximum(total(self.flows), 1e-300)
         self.pressures = set_by_points.outlet_pressures(node, given, self.inlet_pressure)
-        if node.sets_T:
-            self.temperature = set_by_points.set_temperature(given, hot)
-        elif len(inlets) == 1:
-            self.temperature = inlets[0][:, T]
-        else:
-            self.temperature = np.maximum(sum(total(each[:, FLOWS]) * each[:, T] for each in inlets) / self.moles, 200)
+        self.flows = burn(self.flows) if node.type == "burner" else self.flows
+        self.moles = np.maximum(total(self.flows), 1e-300)
+        self.temperature = set_by_points.set_temperature(given, hot) if node.sets_T else inlets[0][:, T]
+
+    def warm(self, weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """Return the warmth that the enthalpy's `terms` give the flows. Where it decides T, it becomes the base."""
+        if self.node.sets_T:
+            return np.zeros(len(self.moles))
+        warmth = learned_heat.warmth(weights, self.flows, terms @ weights)
+        if self.node.type in ("mixer", "exchanger", "burner"):
+            self.temperature = 400 + 100 * np.logaddexp(0, 5 * warmth + 1)  # water that condenses keeps it warm
+        return warmth
 
     def outlets(self, parameters: np.ndarray) -> list[np.ndarray]:
         """Return the outlets' states."""
-        flows = burn(self.flows) if self.node.type == "burner" else self.flows
+        flows = self.flows
         for reaction, place, _ in REACTIONS.get(self.node.type, []):
             low, high = extent_limits(flows, reaction)
             flows = react(flows, reaction, low + (high - low) * expit(parameters[:, place]))

@@ -14,6 +14,11 @@ class Quantity(NamedTuple):
     unit: str
     limits: tuple[float, float]
 
+    @property
+    def shown(self) -> str:
+        """The unit as people write it."""
+        return self.unit.replace("delta_degC", "K")
+
 
 class UnitType(NamedTuple):
     """A unit needs one setting from each group of `needs`, and may have `may`. `port` is its second outlet."""
@@ -94,7 +99,7 @@ def check_range(name: str, value: Any, allowed: Quantity) -> None:
     ends = value if isinstance(value, list) and len(value) == 2 else [value]
     low, high = allowed.limits
     if not all(type(end) in (int, float) and low <= end <= high for end in ends) or ends != sorted(set(ends)):
-        span = f"{low:g} to {high:g} {allowed.unit.replace('delta_degC', 'K')}".strip()
+        span = f"{low:g} to {high:g} {allowed.shown}".strip()
         raise InputError(f"{name} must be a number or a rising range [low, high] within {span}, not {value!r}")
 
 

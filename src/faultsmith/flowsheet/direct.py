@@ -59,11 +59,13 @@ class Direct(Surrogate):
             for sheet, part in zip(self.sheets, samples, strict=True)
         ]
 
-    def prepare(self, train: list[Examples]) -> None:
+    def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
+        train = self.examples(samples)
         if not self.std.any():
             rows = torch.cat([group[-1].flatten(0, 1) for group in train])
             codes = encode(rows[rows[:, MASS] > EMPTY], self.spec["logarithmic"])[:, :3]
             self.mean, self.std = codes.mean(0), codes.std(0).clamp(min=1e-3)
+        return train
 
     def unscaled(self, scores: Tensor) -> Tensor:
         """Turn outputs (..., 10) whose first three are z-scores into codes."""

@@ -8,7 +8,7 @@ from faultsmith.flowsheet import thermo
 from faultsmith.flowsheet.loops import Settled
 from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.streams import CH4, CO, ENTHALPY, FLOWS, H2, VAPOUR, P, T, fractions, total
-from faultsmith.flowsheet.wiring import Node
+from faultsmith.flowsheet.wiring import SIDES, Node
 
 PINCH = 5.0  # K
 CHECKS = 8  # along an exchanger, beside the points where water starts to boil or condense
@@ -18,9 +18,32 @@ def find_faults(sheet: Flowsheet, settled: Settled) -> np.ndarray:
     """Return each sample's (sample,) first fault, or ""."""
     found = [fault for node in sheet.order if node.outlets for fault in _faults(sheet, node, settled)]
     faults = np.full(len(settled.converged), "", object)
-    for cause, where in reversed([*found, ("the loops do not converge", ~settled.converged)]):
+    for cause, where in reversed(
+        [*plain_faults(sheet, settled.states), *found, ("the loops do not converge", ~settled.converged)]
+    ):
         faults[where] = cause
     return faults
+
+
+def plain_faults(sheet: Flowsheet, states: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the faults, and the samples that have them, that show without thermodynamics: a surrogate's streams do."""
+    for node in sheet.order:
+        if node.type == "burner":
+            flue = states[node.outlets[0]]
+            yield f"{node.name} is short of oxygen", flue[:, [H2, CO, CH4]].sum(1) > 0
+            for heated in node.follows:
+                yield (
+                    f"{node.name} is too cool for {heated}",
+                    flue[:, T] < states[sheet.nodes[heated].outlets[0]][:, T] + PINCH,
+                )
+        elif node.type == "exchanger" and node.follows:
+            hot_in, hot_out, cold_in, cold_out = (state[:, T] for state in _ends(sheet, node, states))
+            yield f"{node.unit} has a pinch under {PINCH:g} K", np.minimum(hot_in - cold_out, hot_out - cold_in) < PINCH
+
+
+def _ends(sheet: Flowsheet, node: Node, states: list[np.ndarray]) -> list[np.ndarray]:
+    sides = (sheet.nodes[f"{node.unit}.{side}"] for side in SIDES)
+    return [states[index] for side in sides for index in (*side.inlets, *side.outlets)]
 
 
 def _faults(sheet: Flowsheet, node: Node, settled: Settled) -> Iterator[tuple[str, np.ndarray]]:
@@ -40,17 +63,8 @@ def _faults(sheet: Flowsheet, node: Node, settled: Settled) -> Iterator[tuple[st
         yield f"{'vapour' if node.type == 'pump' else 'liquid'} enters {name}", flowing & (wrong > 1e-3)
     if node.type == "separator":
         yield f"the pressure before {name} is below tail_P", flowing & (states[node.outlets[1]][:, P] > inlet[:, P])
-    if node.type == "burner":
-        yield f"{name} is short of oxygen", outlet[:, [H2, CO, CH4]].sum(1) > 0
-        for heated in node.follows:
-            yield (
-                f"{name} is too cool for {heated}",
-                outlet[:, T] < states[sheet.nodes[heated].outlets[0]][:, T] + PINCH,
-            )
     if node.type == "exchanger" and node.follows:
-        hot, cold = (sheet.nodes[f"{node.unit}.{side}"] for side in ("hot", "cold"))
-        ends = (states[index] for side in (hot, cold) for index in (*side.inlets, *side.outlets))
-        yield f"{node.unit} has a pinch under {PINCH:g} K", _pinched(*ends)
+        yield f"{node.unit} has a pinch under {PINCH:g} K", _pinched(*_ends(sheet, node, states))
     frozen = (outlet[:, T] <= thermo.FREEZING) & (outlet[:, VAPOUR] < 1)
     beyond = frozen | (outlet[:, T] <= thermo.COLDEST) | (outlet[:, T] >= thermo.HOTTEST)
     yield f"{name} freezes or passes {thermo.HOTTEST:g} K", flowing & beyond
@@ -58,7 +72,7 @@ def _faults(sheet: Flowsheet, node: Node, settled: Settled) -> Iterator[tuple[st
 
 def _pinched(hot_in: np.ndarray, hot_out: np.ndarray, cold_in: np.ndarray, cold_out: np.ndarray) -> np.ndarray:
     """At every level, the hot side must give above it, plus the pinch, the heat that the cold side needs above it."""
-    pinched = (hot_in[:, T] < cold_out[:, T] + PINCH) | (hot_out[:, T] < cold_in[:, T] + PINCH)
+    pinched = np.zeros(len(hot_in), bool)
     hot, cold = fractions(hot_in[:, FLOWS]), fractions(cold_in[:, FLOWS])
     hot_pressure, cold_pressure = (hot_in[:, P] + hot_out[:, P]) / 2, (cold_in[:, P] + cold_out[:, P]) / 2
     kinks = [thermo.dew_point(cold, cold_pressure) - 1e-3, thermo.dew_point(hot, hot_pressure) - PINCH + 1e-3]

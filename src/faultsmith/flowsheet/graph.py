@@ -11,7 +11,7 @@ from faultsmith.errors import InputError
 from faultsmith.flowsheet.catalogue import TYPES
 from faultsmith.flowsheet.direct import Direct
 from faultsmith.flowsheet.sheet import Flowsheet
-from faultsmith.flowsheet.streams import H2O, N2, O2
+from faultsmith.flowsheet.streams import H2O, N2, O2, Samples
 from faultsmith.flowsheet.surrogate import Examples
 
 # Weights depend on these orders.
@@ -90,7 +90,7 @@ def build_graph(sheets: Sequence[Flowsheet], device: torch.device) -> Graph:
 
 
 def operating_values(sheet: Flowsheet, points: np.ndarray, ratios: bool) -> tuple[Tensor, Tensor]:
-    """Return the nodes' values (sample, node, SLOTS) and the feeds' totals (sample, 1, FEEDS), NaN where there is none."""
+    """Return the nodes' values (sample, node, SLOTS) and the feeds' totals (sample, 1, FEEDS). NaN means none."""
     settings, names = sheet.settings(points), _unit_names(sheet)
     values = np.full((len(points), len(names) + 1, len(SLOTS)), np.nan, np.float32)
     feeds = {}
@@ -167,8 +167,8 @@ class GraphNetwork(Direct):
     def inputs(self, sheet: Flowsheet, points: np.ndarray) -> Examples:
         return operating_values(sheet, points, self.spec.get("ratios", True))
 
-    def prepare(self, train: list[Examples]) -> None:
-        super().prepare(train)
+    def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
+        train = super().prepare(samples)
         graphs = [build_graph([sheet], torch.device("cpu")) for sheet in self.sheets]
         for token in (~self.spread.any(1)).nonzero().flatten().tolist():
             if token == len(TOKENS):
@@ -179,6 +179,7 @@ class GraphNetwork(Direct):
             self.centre[token] = values.nanmean(0).nan_to_num()
             spread = (values - self.centre[token]).square().nanmean(0).sqrt()
             self.spread[token] = spread.maximum(1e-2 * self.centre[token].abs()).nan_to_num()
+        return train
 
     def _masked(self, values: Tensor, tokens: Tensor | slice) -> Tensor:
         """Return z-scores and their masks. A value of a kind that training never saw counts as none."""

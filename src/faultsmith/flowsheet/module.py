@@ -24,8 +24,7 @@ class SurrogateModule(Learner):
 
     def serve(self, train: Sequence[Samples], validation: Sequence[Samples]) -> SteppedData:
         """Scale the network on each flowsheet's training samples, and return the batches."""
-        groups = self.network.examples(train)
-        self.network.prepare(groups)
+        groups = self.network.prepare(train)
         checked = _draw(self.network.examples(validation), VALIDATED, torch.Generator().manual_seed(0))
         return SteppedData(
             lambda size, rng: _draw(groups, -(-size // len(groups)), rng), checked, self.spec["batch_size"], self.seed

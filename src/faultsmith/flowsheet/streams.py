@@ -54,9 +54,11 @@ def to_rows(states: np.ndarray) -> np.ndarray:
 
 
 def to_states(rows: np.ndarray) -> np.ndarray:
-    """Turn rows (..., COLUMNS) into states without an enthalpy."""
+    """Turn rows into states without an enthalpy, and without vapour if they have none."""
     moles = rows[..., MASS] / np.maximum(rows[..., FRACTIONS] @ MOLAR_MASS, 1e-300)
-    return np.concatenate([moles[..., None] * rows[..., FRACTIONS], rows[..., :MASS], rows[..., -1:]], axis=-1)
+    return np.concatenate(
+        [moles[..., None] * rows[..., FRACTIONS], rows[..., :MASS], rows[..., len(PROPERTIES) :]], axis=-1
+    )
 
 
 def extent_limits(flows: np.ndarray, reaction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

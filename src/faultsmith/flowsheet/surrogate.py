@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from faultsmith.errors import InputError
 from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.streams import Samples
 from faultsmith.plugins import find_class
@@ -31,8 +32,8 @@ class Surrogate(nn.Module, ABC):
         """
 
     @abstractmethod
-    def prepare(self, train: list[Examples]) -> None:
-        """Take the scaling from the training examples, unless an earlier training set it."""
+    def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
+        """Take from the training samples what scaling an earlier training has not set, and return their examples."""
 
     @abstractmethod
     def losses(self, batch: Examples, progress: float) -> dict[str, Tensor]:
@@ -42,7 +43,17 @@ class Surrogate(nn.Module, ABC):
     def predict(self, sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
         """Return the streams (sample, stream, PROPERTIES) for set-points (sample, set-point)."""
 
+    def check(self, sheet: Flowsheet) -> None:
+        """Refuse a new flowsheet for which the model can have no answer."""
+        if not self.transfers:
+            raise InputError(f"model={self.spec['name']} knows only the flowsheets that it was trained on")
+
+
+def surrogate_class(spec: Mapping[str, Any]) -> type[Surrogate]:
+    """Return the class that a model's settings name as `network`."""
+    return find_class("flowsheet", spec["network"], Surrogate)
+
 
 def build_surrogate(spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> Surrogate:
-    """Build the class that the model's settings name as `network`."""
-    return find_class("flowsheet", spec["network"], Surrogate)(spec, sheets)
+    """Build an untrained surrogate."""
+    return surrogate_class(spec)(spec, sheets)

@@ -41,11 +41,12 @@ class MLP(Direct):
     def inputs(self, sheet: Flowsheet, points: np.ndarray) -> Examples:
         return (torch.from_numpy(2 * sheet.places(points) - 1).float(),)
 
-    def prepare(self, train: list[Examples]) -> None:
-        super().prepare(train)
+    def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
+        train = super().prepare(samples)
         for adapter, (_, rows) in zip(self.adapters, train, strict=True):
             if not adapter.std.any():
                 adapter.std, adapter.mean = torch.std_mean(encode(rows, self.spec["logarithmic"]), 0, correction=0)
+        return train
 
     def codes(self, sheets: Sequence[Flowsheet], *inputs: Tensor) -> Tensor:
         names = [sheet.name for sheet in self.sheets]

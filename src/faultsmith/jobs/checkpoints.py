@@ -65,9 +65,7 @@ class Checkpoint:
 
     def is_extrapolated(self, conditions: Tensor) -> Tensor:
         """Mark the conditions (run, condition) that lie in none of the trained boxes."""
-        low, high = self.about["coverage"].unbind(1)
-        margin = MARGIN * (high - low) + 1e-9
-        return ~((conditions[:, None] >= low - margin) & (conditions[:, None] <= high + margin)).all(2).any(1)
+        return outside(self.about["coverage"], conditions)
 
     def fill(self, network: Network) -> Network:
         """Give `network` the weights, and make it ready to predict."""
@@ -76,6 +74,13 @@ class Checkpoint:
         except RuntimeError:
             raise InputError("the checkpoint's weights do not fit the model that it describes") from None
         return network.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def outside(boxes: Tensor, points: Tensor) -> Tensor:
+    """Mark the points (case, setting) that lie in none of the boxes (box, 2, setting)."""
+    low, high = boxes.unbind(1)
+    margin = MARGIN * (high - low) + 1e-9
+    return ~((points[:, None] >= low - margin) & (points[:, None] <= high + margin)).all(2).any(1)
 
 
 def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:

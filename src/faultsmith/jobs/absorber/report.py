@@ -49,7 +49,7 @@ def write_absorber_report(stages: Stages, runs: StepRuns, predictions: Mapping[s
         f"On {len(runs.labels)} {'measured' if path else 'simulated'} runs, in {ensemble['repeats']} repeats of "
         f"{ensemble['folds']}-fold cross-validation, the lowest error is that of {_title(ranked[0])}: "
         f"R2 {best['r2']:.3f}, standardised MSE {best['mse']:.3f}."
-        + f" The zone equations alone, with two fitted numbers, beat {', '.join(beaten)}."
+        + f" The zone equations alone, with two fitted numbers, have a lower MSE than {', '.join(beaten)}."
         * bool(beaten),
         PUBLISHED,
         f"The folder {FINAL}/ holds a bag trained on all runs, for faultsmith predict.",

@@ -14,7 +14,7 @@ from faultsmith.evaluation.intervals import prefixed
 from faultsmith.flowsheet.module import SurrogateModule
 from faultsmith.flowsheet.scores import score_streams
 from faultsmith.flowsheet.streams import PROPERTIES
-from faultsmith.flowsheet.surrogate import build_surrogate
+from faultsmith.flowsheet.surrogate import build_surrogate, surrogate_class
 from faultsmith.jobs import checkpoints
 from faultsmith.jobs.base import Job, Scores
 from faultsmith.jobs.flowsheet.samples import Dataset, datasets
@@ -22,12 +22,14 @@ from faultsmith.jobs.flowsheet.sheets import locate
 from faultsmith.jobs.flowsheet.tables import stream_frame
 from faultsmith.jobs.folders import table_files
 
+PARTS = ("ratios", "gate", "two_way", "attention", "differential", "residual", "set2set")  # of ProcGNN
+
 
 class SurrogateJob(Job):
     """Trains on all flowsheets but the `data.unseen`, from scratch or from `pretrained` weights."""
 
     role, builds_on = checkpoints.SURROGATE, "pretrained"
-    structure = "network convolution width layers logarithmic vapour ratios gate two_way attention differential residual set2set"
+    structure = f"network convolution width layers logarithmic vapour {' '.join(PARTS)}"
     module: SurrogateModule
 
     def __init__(self, settings: Config, folder: Path) -> None:
@@ -52,11 +54,10 @@ class SurrogateJob(Job):
             raise InputError(
                 f"model={spec['name']} needs a flowsheet, and data=flowsheet; your own table is data.path=FILE"
             )
-        files = table_files(settings["data"])
         trained, _ = divide(datasets(settings), settings["data"])  # which fills the cache for all ranks
         for each in trained:
             each.folds(settings["data"])
-        network = build_surrogate(spec, [each.sheet for each in trained])
+        network = surrogate_class(spec)
         if not network.transfers and (settings["data"]["unseen"] or settings["pretrained"]):
             raise InputError(f"model={spec['name']} cannot be carried over to another flowsheet")
         if path := settings["pretrained"]:
@@ -65,7 +66,7 @@ class SurrogateJob(Job):
                 f"model.{key}={then.get(key)}" for key in cls.structure.split() if then.get(key) != spec.get(key)
             ]:
                 raise InputError(f"{path} was trained with {', '.join(changed)}; fine-tune it with the same")
-        return settings, files + [locate(name) for name in settings["process"]["flowsheets"]]
+        return settings, source_files(settings)
 
     @classmethod
     def differences(cls, settings: Config, earlier: checkpoints.Checkpoint) -> list[str]:
@@ -77,6 +78,11 @@ class SurrogateJob(Job):
         return test(
             lambda each, points: network.predict(each.sheet, points), self.tested, self.settings["data"], folder
         ), {}
+
+
+def source_files(settings: Config) -> list[Path]:
+    """Return the flowsheets' files, and the user's table."""
+    return table_files(settings["data"]) + [locate(name) for name in settings["process"]["flowsheets"]]
 
 
 def divide(found: dict[str, Dataset], data: Config) -> tuple[list[Dataset], list[Dataset]]:

@@ -1,0 +1,20 @@
+# @package _global_
+# Each model is under its own name, as in models.procgnn.width=48. Their steps take about equal time.
+defaults:
+  - /model@models.procgnn: procgnn
+  - /model@models.gat: gat
+  - /model@models.gin: gin
+  - /model@models.gcn: gcn
+  - /model@models.balanced: balanced
+  - /model@models.mlp: mlp
+
+boosting: {trees: 120, leaves: 8, learning_rate: 0.12}
+
+single: null  # the flowsheets that also get models of their own; by default every fourth
+single_steps: 0.2  # their share of each model's steps
+unseen: null  # the flowsheets left out for zero-shot and fine-tuning; by default the last
+fine_tune: {few: 20, steps: 300, rate: 0.2}  # rate multiplies each model's learning rate
+
+test_folds: 1  # how many of data.folds are tested on in turn
+ablations: false  # also train ProcGNN without each of its parts and penalties
+workers: 2  # trainings at a time

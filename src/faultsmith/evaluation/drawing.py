@@ -1,0 +1,84 @@
+"""Draw a flowsheet, from the feeds at the top to the outlets below."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from faultsmith.flowsheet.catalogue import REACTIVE
+from faultsmith.flowsheet.sheet import Flowsheet
+
+LANE, RANK = 2.3, 0.62  # inches
+COLOURS = dict.fromkeys(REACTIVE, "#f6d68f") | dict.fromkeys(("exchanger", "heater", "cooler"), "#cfe3f1")
+COLOURS |= dict.fromkeys(("feed", "outlet"), "#ffffff") | dict.fromkeys(("flash", "separator"), "#a8d8c5")
+
+
+def layout(sheet: Flowsheet) -> dict[str, tuple[int, int]]:
+    """Return each node's lane and rank. A line of the file keeps to one lane, the first that is free there."""
+    forward = [stream for index, stream in enumerate(sheet.streams) if index not in sheet.recycles]
+    rank: dict[str, int] = {}
+    for node in sheet.order:
+        rank[node.name] = 1 + max((rank[each.source] for each in forward if each.target == node.name), default=-1)
+    for node in reversed(sheet.order):  # a side feed starts just above where it joins
+        rank[node.name] = (
+            min((rank[each.target] for each in forward if each.source == node.name), default=rank[node.name] + 1) - 1
+        )
+    places: dict[str, tuple[int, int]] = {}
+    taken: set[tuple[int, int]] = set()
+    for path in sorted({stream.path for stream in sheet.streams}):
+        stops = [end for stream in sheet.streams if stream.path == path for end in (stream.source, stream.target)]
+        if new := [name for name in stops if name not in places]:
+            ranks = range(min(rank[name] for name in new), max(rank[name] for name in new) + 1)
+            lane = next(lane for lane in range(len(taken) + 1) if taken.isdisjoint((lane, each) for each in ranks))
+            taken |= {(lane, each) for each in ranks}
+            places |= {name: (lane, rank[name]) for name in new}
+    return places
+
+
+def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
+    """Draw the units, and each stream's T, P and mass flow from `streams` (stream, property)."""
+    places = layout(sheet)
+    lanes, ranks = np.max(list(places.values()), axis=0) + 1
+    figure = Figure(figsize=(LANE * (lanes + 0.3), RANK * ranks))
+    axis = figure.add_axes((0, 0, 1, 1), xlim=(-0.4, lanes - 0.1), ylim=(ranks - 0.5, -0.5))
+    axis.set_axis_off()
+    boxes = {}
+    for name, place in places.items():
+        style = {"boxstyle": "round,pad=0.3", "fc": COLOURS.get(sheet.nodes[name].type, "#e4e4e4"), "ec": "0.35"}
+        boxes[name] = axis.text(*place, name, ha="center", va="center", fontsize=9, bbox=style, parse_math=False)
+
+    def join(source: str, target: str, **style: object) -> None:
+        ends = {"patchA": boxes[source].get_bbox_patch(), "patchB": boxes[target].get_bbox_patch()}
+        axis.annotate(
+            "", places[target], places[source], arrowprops={"shrinkA": 0, "shrinkB": 0} | ends | style, zorder=4
+        )
+
+    for node in sheet.order:
+        for partner in node.follows:
+            join(
+                node.name,
+                partner,
+                arrowstyle="-",
+                ls="--",
+                lw=0.7,
+                color="#d55e00",
+                alpha=0.5,
+                connectionstyle="arc3,rad=0.25",
+            )
+    for stream, (T, P, mass) in zip(sheet.streams, streams[:, :3], strict=True):
+        start, end = np.array(places[stream.source]), np.array(places[stream.target])
+        bend = 0.12 * (abs(end[1] - start[1]) > 1)
+        join(stream.source, stream.target, arrowstyle="-|>", color="0.25", connectionstyle=f"arc3,rad={bend}")
+        spot = start + (end - start) * min(0.5, 0.75 / max(abs(end[1] - start[1]), 1))
+        backing = {"fc": "white", "ec": "none", "alpha": 0.85, "pad": 0.5}
+        straight = start[0] == end[0]
+        text = f"{T:.0f} K, {P:.3g} bar, {mass / 1000:.3g} t/h"
+        axis.text(
+            spot[0] + 0.04 * straight,
+            spot[1] + 0.22 * (not straight),
+            text,
+            ha="left" if straight else "center",
+            va="center",
+            fontsize=7.5,
+            bbox=backing,
+            zorder=5,
+        )
+    return figure

@@ -13,6 +13,7 @@ lint: .venv/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: .venv/.ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'

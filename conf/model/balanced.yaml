@@ -7,6 +7,6 @@ width: 64
 layers: 3
 vapour: true  # also learn each stream's share of vapour, if the table has it
 
-steps: 16000
-batch_size: 640  # examples of one unit at work, spread over the kinds of unit
+steps: 9000
+batch_size: 1520  # examples of one unit at work, spread over the kinds of unit
 learning_rate: 0.008

@@ -7,6 +7,6 @@ width: 64
 layers: 3
 dropout: 0
 
-steps: 5000
+steps: 5200
 batch_size: 30
 learning_rate: 0.02

@@ -5,6 +5,6 @@ network: tabular.MLP
 width: 48
 layers: 3
 
-steps: 10000
+steps: 8500
 batch_size: 160
 learning_rate: 0.015

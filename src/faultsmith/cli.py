@@ -1,7 +1,6 @@
 """The command line. Heavy imports wait until the settings are known to be good."""
 
 import importlib
-import logging
 import os
 import sys
 from importlib.metadata import version
@@ -14,6 +13,7 @@ from omegaconf import DictConfig
 
 from faultsmith import config
 from faultsmith.errors import FaultsmithError, InputError
+from faultsmith.messages import show_messages
 
 COMMANDS = {
     "study": "Train and compare models, and write report.html. Also experiment=absorber or flowsheet.",
@@ -53,13 +53,6 @@ def main(command: str | None = None) -> None:
     except KeyboardInterrupt:
         print("faultsmith: interrupted", file=sys.stderr)
         sys.exit(130)
-
-
-def show_messages() -> None:
-    """Send the package's progress messages to standard error."""
-    log = logging.getLogger("faultsmith")
-    log.handlers, log.propagate = [logging.StreamHandler()], False
-    log.setLevel(logging.INFO)
 
 
 def _launch(command: str, arguments: list[str]) -> None:

@@ -41,9 +41,9 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         _whole(1),
         "runs steps max_steps batch_size collocation_batch width layers devices seeds opening_rows draws_per_run "
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
-        "calibration_runs calibration_steps baseline_steps "
-        "sensors_steps case_steps val_check_interval log_every_n_steps rows hold "
-        "latent members folds repeats workers samples fold few trees leaves winners test_folds population generations checks",
+        "calibration_runs calibration_steps baseline_steps sensors_steps case_steps val_check_interval "
+        "log_every_n_steps rows hold latent members folds repeats workers samples fold few trees leaves test_folds "
+        "winners population generations checks",
     ),
     ("a whole number, 0 or more", _whole(0), "seed split_seed memory from_row"),
     (

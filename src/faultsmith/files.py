@@ -1,29 +1,57 @@
 """Atomic writes: a file appears whole or not at all."""
 
+import glob
 import json
+import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` if the block succeeds."""
+    """Yield a scratch path that replaces `path` if the block succeeds. What killed writers left of it is cleared."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        yield scratch
+    for left in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.part"):
+        with suppress(OSError), _held(left):  # a writer that is alive holds its lock
+            pass
+    with _held(scratch := path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")):
+        try:
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+        except OSError as error:
+            if error.errno and not error.filename:  # such as a full disk
+                raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+            raise
         scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _held(scratch: Path) -> Iterator[None]:
+    """Lock a scratch file, and remove it afterwards."""
+    with FileLock(lock := scratch.with_suffix(".lock"), timeout=0):
+        try:
+            yield
+        finally:
+            scratch.unlink(missing_ok=True)
+            with suppress(OSError):
+                lock.unlink()
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write bytes atomically."""
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
-    with atomic(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:

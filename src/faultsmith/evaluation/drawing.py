@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from faultsmith.flowsheet.catalogue import REACTIVE
 from faultsmith.flowsheet.sheet import Flowsheet
 
-LANE, RANK = 2.3, 0.62  # inches
+LANE, RANK = 2.7, 0.55  # inches
 COLOURS = dict.fromkeys(REACTIVE, "#f6d68f") | dict.fromkeys(("exchanger", "heater", "cooler"), "#cfe3f1")
 COLOURS |= dict.fromkeys(("feed", "outlet"), "#ffffff") | dict.fromkeys(("flash", "separator"), "#a8d8c5")
 
@@ -34,11 +34,11 @@ def layout(sheet: Flowsheet) -> dict[str, tuple[int, int]]:
 
 
 def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
-    """Draw the units, and each stream's T, P and mass flow from `streams` (stream, property)."""
+    """Draw the units, and beside each the T, P and mass flow of its outlets, from `streams` (stream, property)."""
     places = layout(sheet)
     lanes, ranks = np.max(list(places.values()), axis=0) + 1
-    figure = Figure(figsize=(LANE * (lanes + 0.3), RANK * ranks))
-    axis = figure.add_axes((0, 0, 1, 1), xlim=(-0.4, lanes - 0.1), ylim=(ranks - 0.5, -0.5))
+    figure = Figure(figsize=(LANE * (lanes + 0.2), RANK * ranks))
+    axis = figure.add_axes((0, 0, 1, 1), xlim=(-0.3, lanes - 0.1), ylim=(ranks - 0.5, -0.5))
     axis.set_axis_off()
     boxes = {}
     for name, place in places.items():
@@ -63,22 +63,24 @@ def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
                 alpha=0.5,
                 connectionstyle="arc3,rad=0.25",
             )
-    for stream, (T, P, mass) in zip(sheet.streams, streams[:, :3], strict=True):
-        start, end = np.array(places[stream.source]), np.array(places[stream.target])
-        bend = 0.12 * (abs(end[1] - start[1]) > 1)
+    for stream in sheet.streams:
+        bend = 0.12 * (abs(places[stream.target][1] - places[stream.source][1]) > 1)
         join(stream.source, stream.target, arrowstyle="-|>", color="0.25", connectionstyle=f"arc3,rad={bend}")
-        spot = start + (end - start) * min(0.5, 0.75 / max(abs(end[1] - start[1]), 1))
-        backing = {"fc": "white", "ec": "none", "alpha": 0.85, "pad": 0.5}
-        straight = start[0] == end[0]
-        text = f"{T:.0f} K, {P:.3g} bar, {mass / 1000:.3g} t/h"
-        axis.text(
-            spot[0] + 0.04 * straight,
-            spot[1] + 0.22 * (not straight),
-            text,
-            ha="left" if straight else "center",
-            va="center",
-            fontsize=7.5,
-            bbox=backing,
+    for name, node in sheet.nodes.items():
+        lines = [
+            f"{sheet.streams[index].target}: " * (len(node.outlets) > 1)
+            + "{:.0f} K, {:.3g} bar, {:.3g} t/h".format(*streams[index, :3] / [1, 1, 1000])
+            for index in node.outlets
+        ]
+        style = {"va": "center", "fontsize": 7.5, "bbox": {"fc": "white", "ec": "none", "alpha": 0.85, "pad": 0.5}}
+        axis.annotate(
+            "\n".join(lines),
+            (1, 0.5),
+            (8, 0),
+            xycoords=boxes[name],
+            textcoords="offset points",
             zorder=5,
+            parse_math=False,
+            **style,
         )
     return figure

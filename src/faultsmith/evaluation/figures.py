@@ -14,7 +14,7 @@ from torch import Tensor
 from faultsmith.data.runs import Runs
 from faultsmith.diagnosis.hazard import CLASSES, hazard_score, severity, thresholds
 from faultsmith.evaluation.generation import Replayed
-from faultsmith.files import atomic
+from faultsmith.files import write_bytes
 from faultsmith.physics.process import Channel, Process
 
 CLASS_COLOURS = np.array(["#0072b2", "#56b4e9", "#e69f00", "#b2182b"])
@@ -30,8 +30,7 @@ def png(figure: Figure) -> bytes:
 
 def save(figure: Figure, path: Path) -> None:
     """Write a figure as PNG, atomically."""
-    with atomic(path) as scratch:
-        scratch.write_bytes(png(figure))
+    write_bytes(path, png(figure))
 
 
 def grid(rows: int, columns: int, width: float = 3.2, height: float = 2.4, **shared: str) -> tuple[Figure, np.ndarray]:

@@ -21,18 +21,19 @@ class Convolutions(GraphNetwork):
         super().__init__(spec, sheets)
         width = spec["width"]
         make = {
-            "gcn": lambda: geometric.nn.GCNConv(width, width),
+            "gcn": lambda: geometric.nn.GCNConv(width, width, add_self_loops=False, normalize=True),
             "gin": lambda: geometric.nn.GINConv(plain(width, width, width), train_eps=True),
-            "gat": lambda: geometric.nn.GATConv(width, width // HEADS, HEADS),
+            "gat": lambda: geometric.nn.GATConv(width, width // HEADS, HEADS, add_self_loops=False),
         }[spec["convolution"]]
         self.layers = nn.ModuleList(make() for _ in range(spec["layers"]))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(spec["layers"] + 1))
 
     def propagate(self, nodes: Tensor, edges: Tensor, graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
         count, joints = nodes.shape[1], torch.stack([graph.source, graph.target])
-        joints = (
-            torch.cat([joints, joints.flip(0)], dim=1)[..., None] * count + torch.arange(count, device=nodes.device)
-        ).flatten(1)
+        # The layers would add the loops from each node to itself with a copy to the host. GIN has its own term.
+        loops = torch.arange(len(nodes) * (self.spec["convolution"] != "gin"), device=nodes.device).expand(2, -1)
+        joints = torch.cat([joints, joints.flip(0), loops], dim=1)
+        joints = (joints[..., None] * count + torch.arange(count, device=nodes.device)).flatten(1)
         flat = nodes.flatten(0, 1)
         for layer, norm in zip(self.layers, self.norms, strict=False):
             flat = flat + nn.functional.gelu(layer(norm(flat), joints))

@@ -1,5 +1,6 @@
 """Read checkpoints. They hold primitives and tensors only, so opening one runs no code."""
 
+import io
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.diffusion.generator import Generator
 from faultsmith.diffusion.samplers import USUAL_STEPS
 from faultsmith.errors import InputError
+from faultsmith.files import write_bytes
 from faultsmith.physics.process import Process
 from faultsmith.processes import build_process
 
@@ -94,7 +96,11 @@ def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
         raise InputError(f"{file} is not a faultsmith checkpoint")
     if about.get("format") != FORMAT:
         raise InputError(f"{file} has format version {about.get('format')}; this faultsmith reads version {FORMAT}")
-    about = {"role": DIAGNOSER if about["model"]["name"] == "gru" else GENERATOR, "seconds": 0.0} | about  # optional
+    whole = {"process", "model", "coverage", "private", "steps"} <= about.keys()
+    if not whole or not {"state_dict", "global_step"} <= content.keys():
+        raise InputError(f"checkpoint {file} is damaged: part of it is missing")
+    # A generator or a diagnoser need not hold these two.
+    about = {"role": DIAGNOSER if about["model"]["name"] == "gru" else GENERATOR, "seconds": 0.0} | about
     if about["role"] not in roles:
         raise InputError(f"{file} holds a {about['model']['name']} model, which is no {' or '.join(roles)}")
     if content["global_step"] < about["steps"] and not resuming:
@@ -103,6 +109,12 @@ def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
         )
     weights = {name.removeprefix("network."): weight for name, weight in content["state_dict"].items()}
     return Checkpoint(about, weights, content["global_step"])
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    """Write tensors atomically. Through a buffer, since torch's own writer hides a full disk in a RuntimeError."""
+    torch.save(content, buffer := io.BytesIO())
+    write_bytes(path, buffer.getvalue())
 
 
 def locate(path: str | Path) -> Path:

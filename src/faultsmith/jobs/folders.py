@@ -22,7 +22,7 @@ INCIDENTAL = ("logger", "checkpoint", "generator", "pretrained", "calibration", 
 CALIBRATION = "calibration.pt"
 RESULTS = (
     "config.yaml metrics.json metrics.csv report.html ablation.csv checkpoints figures runs.pt "
-    "calibration.pt calibration.json calibration.png predictions.csv predictions.parquet members.csv"
+    "calibration.pt calibration.json calibration.png predictions.csv predictions.parquet members.csv splits.csv"
 )
 
 
@@ -45,7 +45,7 @@ def claim(folder: Path, settings: Config, sources: Iterable[Path] = ()) -> Itera
             with source.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         stamp = folder / ".fingerprint"
-        aside = None if stamp.exists() and stamp.read_text() == digest.hexdigest() else _move_aside(folder)
+        aside = None if stamp.exists() and stamp.read_text() == digest.hexdigest() else move_aside(folder)
         save_settings(folder, settings)
         write_text(stamp, digest.hexdigest())
         yield aside
@@ -66,12 +66,13 @@ def save_settings(folder: Path, settings: Config) -> None:
     write_text(folder / "config.yaml", OmegaConf.to_yaml(settings))
 
 
-def _move_aside(folder: Path) -> Path | None:
-    if found := [folder / name for name in RESULTS.split() if (folder / name).exists()]:
+def move_aside(folder: Path, keep: str = "") -> Path | None:
+    """Move a folder's results into a new one under replaced/, and return that."""
+    if found := [folder / name for name in RESULTS.split() if name != keep and (folder / name).exists()]:
         aside = folder / "replaced" / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
         aside.mkdir(parents=True)
         for path in found:
             path.rename(aside / path.name)
-        log.info("This folder held files of another job; they are now in %s", aside)
+        log.info("This folder's earlier files are now in %s", aside)
         return aside
     return None

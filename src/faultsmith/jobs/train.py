@@ -20,7 +20,7 @@ from faultsmith.evaluation import figures
 from faultsmith.files import atomic, write_json
 from faultsmith.jobs import checkpoints, ranks, workers
 from faultsmith.jobs.base import Job
-from faultsmith.jobs.folders import claim
+from faultsmith.jobs.folders import claim, move_aside
 from faultsmith.jobs.tracking import Tracker, wandb_run
 from faultsmith.plugins import find_class
 from faultsmith.progress import progress
@@ -42,6 +42,7 @@ def run(settings: Config, folder: Path) -> None:
     with claim(folder, settings, sources) as aside:
         if aside and start and not start.exists():  # resuming in place, with other settings
             settings = settings | {"checkpoint": str(aside / checkpoints.LAST)}
+        _set_damage_aside(folder, kind.role)
         if (folder / "metrics.json").exists():
             log.info("%s is already finished", folder)
         elif (devices := settings["trainer"]["devices"]) > 1 and not ranks.launched_elsewhere():
@@ -115,6 +116,16 @@ class Keeper(Callback):
         with atomic(self.path) as scratch:
             trainer.save_checkpoint(scratch, weights_only=False)
         self.tracker.write()
+
+
+def _set_damage_aside(folder: Path, role: str) -> None:
+    """Start afresh if the folder's own checkpoint was cut short or lost, as by a broken copy."""
+    if (folder / checkpoints.LAST).exists() or (folder / "metrics.json").exists():
+        try:
+            checkpoints.load(folder, role, resuming=True)
+        except InputError as error:
+            log.warning("Training again: %s", error)
+            move_aside(folder, keep="config.yaml")
 
 
 def _job_class(settings: Config) -> type[Job]:

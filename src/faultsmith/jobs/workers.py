@@ -14,8 +14,8 @@ from typing import Any
 import torch
 
 from faultsmith import errors
-from faultsmith.cli import show_messages
 from faultsmith.files import read_json, write_json
+from faultsmith.messages import show_messages
 
 
 def launch(

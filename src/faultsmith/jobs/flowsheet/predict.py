@@ -11,7 +11,7 @@ from faultsmith.config import Config
 from faultsmith.data.writing import write_table
 from faultsmith.errors import InputError
 from faultsmith.evaluation.report import Picture, Section, Table, number, write_report
-from faultsmith.files import atomic
+from faultsmith.files import write_bytes
 from faultsmith.flowsheet.catalogue import quantity
 from faultsmith.flowsheet.expressions import Quantities
 from faultsmith.flowsheet.faults import plain_faults
@@ -88,8 +88,7 @@ def _explain(predictor: Predictor, point: np.ndarray, target: str | None, folder
 
     sheet, streams, effects = predictor.sheet, predictor(point), sensitivity(predictor, point, target)
     picture = figures.png(drawing.flowsheet(sheet, streams[0]))
-    with atomic(folder / "flowsheet.png") as scratch:
-        scratch.write_bytes(picture)
+    write_bytes(folder / "flowsheet.png", picture)
     write_table(folder / "sensitivity.csv", [effects])
     notes = [f"Predicted by the surrogate {predictor.network.spec['name']}. The simulator has not checked this case."]
     notes += ["It lies beyond what the model was trained on."] * int(predictor.is_extrapolated(point)[0])
@@ -108,7 +107,9 @@ def _explain(predictor: Predictor, point: np.ndarray, target: str | None, folder
     ]
     measure = f"the relative change of {target}" if target else "the mean relative change of the outlets' properties"
     sections = [
-        Section("Flowsheet", [" ".join(notes), Picture("Streams in K, bar and t/h. Dashes are heat.", picture)]),
+        Section(
+            "Flowsheet", [" ".join(notes), Picture("Beside each unit is what leaves it. Dashes are heat.", picture)]
+        ),
         Section(
             "Streams", [Table("Species are mole fractions.", ["Stream", "T (K)", "P (bar)", "kg/h", *SPECIES], rows)]
         ),

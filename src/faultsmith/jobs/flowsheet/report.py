@@ -61,7 +61,7 @@ def write_flowsheet_report(stages: Stages, found: Mapping[str, Dataset], single:
         for name, each in found.items()
     ]
     header = ["Flowsheet", "Why samples were left out", "Samples", "Left out", "Streams", "Set-points"]
-    folds = f"Tested on {stages.settings['test_folds']} of {stages.settings['data']['folds']} folds, which splits.csv lists."
+    folds = f"Tested on {stages.settings['test_folds']} of {stages.settings['data']['folds']} folds."
     by_sheet = [
         [name, *(number(s[f"by_flowsheet/{name}/smape"]) for s in settings["joint"].values())] for name in found
     ]

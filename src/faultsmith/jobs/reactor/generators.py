@@ -14,9 +14,8 @@ from faultsmith.diffusion.module import CDDPM, PgCDDPM
 from faultsmith.evaluation import figures
 from faultsmith.evaluation.generation import Replayed, distribution_scores, replay_scores
 from faultsmith.evaluation.intervals import prefixed
-from faultsmith.files import atomic
 from faultsmith.jobs.base import Scores
-from faultsmith.jobs.checkpoints import GENERATOR, Checkpoint
+from faultsmith.jobs.checkpoints import GENERATOR, Checkpoint, save_tensors
 from faultsmith.jobs.reactor.job import PlantJob
 from faultsmith.jobs.reactor.plant import Plant, bounding_box
 from faultsmith.progress import progress
@@ -94,8 +93,7 @@ class GeneratorJob(PlantJob):
                 advance(done)
         drawn["trajectories"] = figures.trajectories(truth, last)
         drawn["hazard"] = figures.hazard_anatomy(truth, last["generated, network alone"])
-        with atomic(folder / "runs.pt") as scratch:
-            torch.save(kept, scratch)
+        save_tensors(folder / "runs.pt", kept)
         return metrics | self._test_scores(modes) | self.calibration_metrics(), drawn
 
     def _test_scores(self, modes: dict[str, Generator]) -> dict[str, float]:

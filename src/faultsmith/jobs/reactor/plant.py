@@ -13,7 +13,8 @@ from faultsmith.data.runs import Runs
 from faultsmith.data.simulation import simulate_region, stream
 from faultsmith.evaluation import figures
 from faultsmith.evaluation.calibration import describe, free_runs
-from faultsmith.files import atomic, write_json
+from faultsmith.files import write_json
+from faultsmith.jobs.checkpoints import save_tensors
 from faultsmith.jobs.folders import CALIBRATION, table_files
 from faultsmith.jobs.reactor.recordings import hidden_plant, read_splits
 from faultsmith.physics.process import Process
@@ -95,5 +96,4 @@ def _calibrate(settings: Config, path: Path) -> None:
     stored: Config = {"models": {name: model.spec for name, model in result.models.items()}}
     for key, splits in (("states", result.states), ("readings", readings)):
         stored[key] = {split: (runs.values.clone(), runs.conditions.clone()) for split, runs in splits.items()}
-    with atomic(path) as scratch:
-        torch.save(stored | {"chosen": result.chosen, "metrics": result.metrics}, scratch)
+    save_tensors(path, stored | {"chosen": result.chosen, "metrics": result.metrics})

@@ -18,7 +18,11 @@ lint: .venv/.ready
 bench: .venv/.ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python benchmarks/solving.py
-	$(BIN)/python benchmarks/generating.py $(ARGS)
+	$(BIN)/python benchmarks/generating.py
+	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/absorber.py
+	$(BIN)/python benchmarks/flowsheets.py
 	$(BIN)/python benchmarks/reading.py
 
 .venv/.ready: pyproject.toml constraints.txt

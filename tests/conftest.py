@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 # Tests run side by side, and must never reach a W&B server.
 os.environ.update(OMP_NUM_THREADS="1", WANDB_MODE="offline")
@@ -15,6 +16,7 @@ from faultsmith.processes import build_process
 
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+STORED = Path(__file__).parent / "format_1"
 SMOKE = ["experiment=smoke", "logger=csv", "~process.probes.interpolation", "~process.probes.rare_region"]
 
 

@@ -33,11 +33,12 @@ def compare(jobs: Mapping[Path, list[str]]) -> None:
     names = pd.Series([folder.name for folder in finished], name="job")
     write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])
 
-    lead = OmegaConf.load(next(iter(finished)) / "config.yaml").process.headline
-    pattern = rf"^(validation/loss|\w+/macro_f1|\w+/replay_{lead}_median|extrapolation/(\w+_distance|input_spread))$"
+    lead = OmegaConf.load(next(iter(finished)) / "config.yaml").process.get("headline")
+    distances = r"extrapolation/(\w+_distance|input_spread)"
+    pattern = rf"^(validation/loss|r2|mse|smape|worst_balance|\w+/macro_f1|\w+/replay_{lead}_median|{distances})$"
     main = metrics.filter(regex=pattern)
     figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
-    table = Table("", *map(escape, labels), caption="Generators are scored on the network alone.")
+    table = Table("", *map(escape, labels), caption="Generators are scored on the network alone." if lead else None)
     for name, values in main.items():
         table.add_row(name, *(MISSING if pd.isna(value) else number(value) for value in values))
     Console().print(table)

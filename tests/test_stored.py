@@ -1,0 +1,35 @@
+"""Checkpoints of format version 1, with what each gave when it was written. Never write these again."""
+
+import pandas as pd
+import pytest
+import torch
+from conftest import STORED
+
+import faultsmith
+
+INLETS = {"NaOH_in": 6e-4, "CO2_in": 0.1}
+USES = {
+    "pgcddpm": lambda path: faultsmith.generate(path, 1, overrides=["sampler.physics=false"]).iloc[::20],
+    "calibrated": lambda path: faultsmith.generate(path, 1).iloc[::20],
+    "gru": lambda path: faultsmith.diagnose(path, STORED / "runs.csv"),
+    **dict.fromkeys(("node", "node_context", "absorber_gru", "hybrid"), lambda path: faultsmith.predict(path, INLETS)),
+    **dict.fromkeys(("procgnn", "gat", "mlp", "balanced"), lambda path: faultsmith.predict(path).iloc[:, :13]),
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_a_stored_checkpoint_gives_what_it_gave(name):
+    found, expected = USES[name](STORED / f"{name}.ckpt"), pd.read_csv(STORED / f"{name}.csv")
+    numbers = expected.select_dtypes("float").columns
+    assert len(numbers) >= 3
+    pd.testing.assert_frame_equal(
+        found[numbers].reset_index(drop=True), expected[numbers], rtol=2e-3, atol=1e-7, check_dtype=False
+    )
+
+
+def test_a_later_format_is_refused_by_its_number(tmp_path):
+    content = torch.load(STORED / "gru.ckpt")
+    content["faultsmith"]["format"] = 2
+    torch.save(content, tmp_path / "later.ckpt")
+    with pytest.raises(faultsmith.InputError, match="format version 2"):
+        faultsmith.diagnose(tmp_path / "later.ckpt", STORED / "runs.csv")

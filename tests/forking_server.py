@@ -7,6 +7,9 @@ import resource
 import sys
 from pathlib import Path
 
+import torch._dynamo  # noqa: F401
+
+import faultsmith.flowsheet.procgnn
 import faultsmith.jobs.absorber.job
 import faultsmith.jobs.flowsheet.study
 import faultsmith.jobs.generate

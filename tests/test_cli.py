@@ -16,9 +16,15 @@ def options(group):
 
 
 @pytest.mark.parametrize(("name", "experiment"), list(itertools.product(cli.COMMANDS, options("experiment"))))
-def test_every_command_composes_with_every_experiment(name, experiment):
-    required = {"generate": ["checkpoint=x"], "diagnose": ["checkpoint=x", "file=y"]}.get(name, [])
-    assert config.load(name, [f"experiment={experiment}", *required])["seed"] == 0
+def test_every_command_composes_with_every_experiment_that_is_not_a_study(name, experiment):
+    required = ["checkpoint=x"] * (name in ("generate", "diagnose", "predict", "optimize")) + ["file=y"] * (
+        name == "diagnose"
+    )
+    if name != "study" and experiment in options("plan"):
+        with pytest.raises(InputError, match="are for faultsmith study"):
+            config.load(name, [f"experiment={experiment}", *required])
+    else:
+        assert config.load(name, [f"experiment={experiment}", *required])["seed"] == 0
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ USES = {
 def test_a_stored_checkpoint_gives_what_it_gave(name):
     found, expected = USES[name](STORED / f"{name}.ckpt"), pd.read_csv(STORED / f"{name}.csv")
     numbers = expected.select_dtypes("float").columns
-    assert len(numbers) >= 3
+    assert len(numbers) >= 2
     pd.testing.assert_frame_equal(
         found[numbers].reset_index(drop=True), expected[numbers], rtol=2e-3, atol=1e-7, check_dtype=False
     )

@@ -81,7 +81,10 @@ def _launch(command: str, arguments: list[str]) -> None:
         arguments.append(f"hydra.help.header='{COMMANDS[command].replace(chr(39), chr(92) + chr(39))}'")
     # Hydra's parser takes the overrides only as one unbroken group.
     overrides = [item for item in arguments if ("=" in item or item.startswith("~")) and not item.startswith("-")]
-    sys.argv = [sys.argv[0], *config.prepare(overrides), *(item for item in arguments if item not in overrides)]
+    # A sweep is first composed without its swept settings, so there the first model stands in for them all.
+    firsts = [item.split(",")[0] for item in overrides if item.startswith("model=") and "," in item]
+    overrides, given = firsts + overrides, overrides
+    sys.argv = [sys.argv[0], *config.prepare(overrides), *(item for item in arguments if item not in given)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
     job()
     if swept:

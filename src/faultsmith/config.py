@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -92,10 +93,17 @@ QUOTED = (
 def load(command: str, overrides: Sequence[str] = ()) -> Config:
     """Compose a command's settings as the command line would."""
     try:
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            return plain(compose(command, prepare(overrides)))
+        edited = max(file.stat().st_mtime_ns for file in CONF.rglob("*.yaml"))
+        return plain(_composed(command, tuple(prepare(overrides)), edited))
     except CONFIG_ERRORS as error:
         raise InputError(explain(error)) from None
+
+
+@lru_cache(maxsize=32)
+def _composed(command: str, overrides: tuple[str, ...], _edited: int) -> DictConfig:
+    """Composing takes as long as solving a run, and a notebook asks for the same again and again."""
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose(command, list(overrides))
 
 
 def prepare(overrides: Sequence[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Offer a user's process YAML to Hydra, with what it leaves out filled in."""
 
-import zlib
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,8 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     return spec
 
 
-def _store(node: dict[str, Any], path: Path) -> str:
-    option = f"file_{zlib.crc32(bytes(path.absolute()))}"
+def _store(node: dict[str, Any]) -> str:
+    option = f"file_{hashlib.sha256(repr(node).encode()).hexdigest()[:16]}"
     ConfigStore.instance().store(option, node, group="process", package="_global_")
     return option
 
@@ -36,9 +36,7 @@ def register(path: Path) -> str:
     """Return the option of the `process` group that stands for the file at `path`, a flowsheet's or a reactor's."""
     spec = read_yaml(path)
     if {"units", "streams"} & spec.keys():
-        return _store(
-            {"process": {"name": "flowsheet", "family": "flowsheet", "flowsheets": [str(path.absolute())]}}, path
-        )
+        return _store({"process": {"name": "flowsheet", "family": "flowsheet", "flowsheets": [str(path.absolute())]}})
     if missing := [key for key in REQUIRED if not spec.get(key)]:
         raise InputError(f"{path} must give {', '.join(missing)}")
     if not all(isinstance(spec.get(key, {}), dict) for key in ("states", "inputs", "regions")):
@@ -50,7 +48,7 @@ def register(path: Path) -> str:
     merged.probes = spec.get("probes", merged.probes)
     if not Path(merged.file).is_file():
         raise InputError(f"{path} needs its Python file, {merged.file}")
-    return _store({"table": merged.pop("table"), "process": merged}, path)
+    return _store({"table": merged.pop("table"), "process": merged})
 
 
 def _check_form(spec: dict[Any, Any], template: dict[str, Any], place: str) -> None:

@@ -126,7 +126,8 @@ class Fit:
         chosen = free.flatten()
         spread = torch.zeros_like(self.weights)
         spread[free] = posterior_spread(gram[chosen][:, chosen], variance[chosen])
-        fitted, figures = self.process().constants, {}
+        fitted = self.process().constants
+        figures: dict[str, float] = {}
         for index, (name, prior) in enumerate(self.given.uncertain.items()):
             figures |= describe_constant(
                 name, self.given.constants[name], fitted[name], spread[index, 0] * prior, prior

@@ -1,6 +1,5 @@
 """Draw conditions, first rows and inputs at random, and solve them into runs."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,11 +10,7 @@ from faultsmith.data.runs import Runs
 from faultsmith.errors import InputError
 from faultsmith.physics.process import Process
 from faultsmith.physics.solve import solve
-
-
-def derive_seed(seed: int, purpose: str) -> int:
-    """Return a seed of its own for each purpose, which keeps test runs out of training."""
-    return int.from_bytes(hashlib.sha256(f"{seed}/{purpose}".encode()).digest()[:7])
+from faultsmith.seeds import derive_seed
 
 
 def stream(seed: int, purpose: str) -> torch.Generator:

@@ -60,7 +60,7 @@ def _write_npz(path: Path, frames: Iterator[pd.DataFrame]) -> None:
             for index, name in enumerate(frame):
                 values = frame[name].to_numpy()
                 values = values.astype(str) if values.dtype == object else values
-                np.save(piece := Path(folder, f"{rows}-{index}.npy"), values)
+                (piece := Path(folder, f"{rows}-{index}")).write_bytes(values.tobytes())
                 pieces.setdefault(str(name), []).append((piece, values.dtype))
             rows += len(frame)
         for name, column in pieces.items():
@@ -69,5 +69,5 @@ def _write_npz(path: Path, frames: Iterator[pd.DataFrame]) -> None:
                 np.lib.format.write_array_header_1_0(
                     file, {"descr": dtype.str, "fortran_order": False, "shape": (rows,)}
                 )
-                for piece, _ in column:
-                    file.write(np.load(piece).astype(dtype).tobytes())
+                for piece, own in column:
+                    file.write(np.fromfile(piece, own).astype(dtype).tobytes())

@@ -1,5 +1,7 @@
 """Draw a flowsheet, from the feeds at the top to the outlets below."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -72,7 +74,11 @@ def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
             + "{:.0f} K, {:.3g} bar, {:.3g} t/h".format(*streams[index, :3] / [1, 1, 1000])
             for index in node.outlets
         ]
-        style = {"va": "center", "fontsize": 7.5, "bbox": {"fc": "white", "ec": "none", "alpha": 0.85, "pad": 0.5}}
+        label: dict[str, Any] = {
+            "va": "center",
+            "fontsize": 7.5,
+            "bbox": {"fc": "white", "ec": "none", "alpha": 0.85, "pad": 0.5},
+        }
         axis.annotate(
             "\n".join(lines),
             (1, 0.5),
@@ -81,6 +87,6 @@ def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
             textcoords="offset points",
             zorder=5,
             parse_math=False,
-            **style,
+            **label,
         )
     return figure

@@ -4,14 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
-from sklearn.model_selection import KFold
 
 from faultsmith.errors import InputError
 
 
 def repeated_folds(count: int, folds: int, seeds: Iterable[int]) -> np.ndarray:
     """Mark the test cases (repeat, fold, case) of scikit-learn's shuffled KFold under each seed."""
+    from sklearn.model_selection import KFold  # slow to load, as scipy.stats is, and predict needs neither
+
     if not 2 <= folds <= count:
         raise InputError(f"{count} cases cannot be split into {folds} folds")
     cases = np.arange(count)
@@ -26,6 +26,8 @@ def compare(first: ArrayLike, second: ArrayLike, test_to_train: float | None = N
     they reuse the cases, and `p_corrected` allows for that (Nadeau and Bengio, 2003). `test_to_train` is the ratio
     of a split's sizes, by default that of k-fold.
     """
+    from scipy import stats
+
     first, second = np.atleast_2d(first), np.atleast_2d(second)
     if first.shape != second.shape or first.ndim != 2 or first.shape[1] < 2:
         raise InputError(

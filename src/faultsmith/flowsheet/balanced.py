@@ -105,11 +105,11 @@ class Balanced(Surrogate):
         found: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
         weights = learned_heat.solve(self.imbalances.cpu().numpy())
         for passage, terms, outlets in self._visits(samples):
-            features, flowing = _features(passage, passage.warm(weights, terms)), passage.moles > 1e-12
+            described, flowing = _features(passage, passage.warm(weights, terms)), passage.moles > 1e-12
             found.setdefault(kind_of(passage.node), []).append(
-                (features[flowing], passage.parameters(outlets)[flowing])
+                (described[flowing], passage.parameters(outlets)[flowing])
             )
-        groups = []
+        groups: list[Examples] = []
         for kind, parts in found.items():
             features, wanted = (
                 torch.from_numpy(np.concatenate(each)).float()[:, None] for each in zip(*parts, strict=True)
@@ -153,7 +153,8 @@ class Balanced(Surrogate):
         )
 
     def _carry(self, sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
-        settings, known = sheet.settings(points), {}
+        settings = sheet.settings(points)
+        known: dict[str, tuple[np.ndarray, np.ndarray, list[np.ndarray]]] = {}
         weights = learned_heat.solve(self.imbalances.cpu().numpy())
         leaders = {name for node in sheet.order for name in node.follows}
 

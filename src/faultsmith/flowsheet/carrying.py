@@ -84,7 +84,7 @@ class Passage:
     def parameters(self, outlets: list[np.ndarray]) -> np.ndarray:
         """Return the parameters that give these outlets, with NaN for those that have no effect."""
         found = np.full((len(self.moles), PARAMETERS), np.nan)
-        leaving, flows = sum(outlet[:, FLOWS] for outlet in outlets), self.flows
+        leaving, flows = np.sum(outlets, axis=0)[:, FLOWS], self.flows
         with np.errstate(all="ignore"):
             for index, (outlet, pressure) in enumerate(zip(outlets, self.pressures, strict=True)):
                 state = [np.log(outlet[:, T] / self.temperature), np.log(outlet[:, P] / pressure), outlet[:, VAPOUR]]

@@ -7,7 +7,7 @@ import numpy as np
 from faultsmith.flowsheet import thermo
 from faultsmith.flowsheet.loops import Settled
 from faultsmith.flowsheet.sheet import Flowsheet
-from faultsmith.flowsheet.streams import CH4, CO, ENTHALPY, FLOWS, H2, VAPOUR, P, T, fractions, total
+from faultsmith.flowsheet.streams import CH4, CO, ENTHALPY, FLOWS, H2, VAPOUR, P, T, fractions, to_states, total
 from faultsmith.flowsheet.wiring import SIDES, Node
 
 PINCH = 5.0  # K
@@ -19,14 +19,19 @@ def find_faults(sheet: Flowsheet, settled: Settled) -> np.ndarray:
     found = [fault for node in sheet.order if node.outlets for fault in _faults(sheet, node, settled)]
     faults = np.full(len(settled.converged), "", object)
     for cause, where in reversed(
-        [*plain_faults(sheet, settled.states), *found, ("the loops do not converge", ~settled.converged)]
+        [*_plain_faults(sheet, settled.states), *found, ("the loops do not converge", ~settled.converged)]
     ):
         faults[where] = cause
     return faults
 
 
-def plain_faults(sheet: Flowsheet, states: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the faults, and the samples that have them, that show without thermodynamics: a surrogate's streams do."""
+def visible_faults(sheet: Flowsheet, streams: np.ndarray) -> dict[str, np.ndarray]:
+    """Mark the samples with each fault that a surrogate's streams (sample, stream, property) can show."""
+    return dict(_plain_faults(sheet, list(to_states(streams).swapaxes(0, 1))))
+
+
+def _plain_faults(sheet: Flowsheet, states: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the faults, and the samples that have them, that show without thermodynamics."""
     for node in sheet.order:
         if node.type == "burner":
             flue = states[node.outlets[0]]

@@ -34,6 +34,7 @@ SLOTS = (
     *FEEDS,
     *RATIOS,
 )
+ALIASES = {"tail_P": "P", "ratio": "share 0"}
 STREAM_IDS = 64  # later streams share the last
 
 
@@ -97,18 +98,22 @@ def operating_values(sheet: Flowsheet, points: np.ndarray, ratios: bool) -> tupl
     for node in (node for node in sheet.order if node.type == "feed"):
         x = sheet.composition(node)
         feeds[node.name] = settings[node.name]["flow"][:, None] * [1 - x[[O2, N2, H2O]].sum(), x[O2] + x[N2], x[H2O]]
-    totals = sum(feeds.values())
+    totals = np.sum(list(feeds.values()), axis=0)
+    # Methane means the first such feed. With the fuel added in, the ratios would hide the steam-to-carbon ratio.
+    totals[:, 0] = next((feeds[name][:, 0] for name in names if name in feeds and feeds[name][0, 0] > 1e-9), 0)
     varied = {(point.unit, point.key) for point in sheet.set_points}
     for index, name in enumerate(names):
-        found = {key: value for key, value in settings[name].items() if key not in ("flow", "ratio")}
+        found = {key: value for key, value in settings[name].items() if key != "flow"}
         if name in feeds:
             found |= dict(zip(FEEDS, _logarithm(feeds[name]).T, strict=True))
         if ratios and (name in feeds or sheet.units[name]["type"] == "burner"):
             found |= dict(zip(RATIOS, np.log((totals[:, 1:] + 1e-6) / (totals[:, :1] + 1e-6)).T, strict=True))
         for order, (key, value) in enumerate(found.items()):
-            slot = f"share {order}" if key.startswith("to_") else key.removeprefix("tail_")
+            slot = f"share {order}" if key.startswith("to_") else ALIASES.get(key, key)
             if slot in SLOTS:
-                values[:, index, SLOTS.index(slot)] = np.log(value + 1e-6) if slot in ("P", "others") else value
+                values[:, index, SLOTS.index(slot)] = (
+                    np.log(value + 1e-6) if key in ("P", "tail_P", "others", "ratio") else value
+                )
             elif (name, key) in varied:
                 raise InputError(f"the graph networks have no input for {name}.{key}; fix it, or use model=balanced")
     return torch.from_numpy(values), torch.from_numpy(_logarithm(totals)[:, None]).float()

@@ -33,7 +33,8 @@ def blank(sheet: Flowsheet, count: int, width: int) -> list[np.ndarray]:
 
 def settle(sheet: Flowsheet, solve: Solve, start: list[np.ndarray], tolerance: float, sweeps: int) -> Settled:
     """Sweep the nodes, passing over those whose inputs have not changed by the relative `tolerance`."""
-    states, heats, stale = list(start), {}, set(sheet.nodes)
+    states, stale = list(start), set(sheet.nodes)
+    heats: dict[str, np.ndarray] = {}
     readers = [{stream.target} for stream in sheet.streams]
     followers = {name: node.name for node in sheet.order for name in node.follows}
     for node in sheet.order:
@@ -44,10 +45,10 @@ def settle(sheet: Flowsheet, solve: Solve, start: list[np.ndarray], tolerance: f
         before, moved, pending = [states[index] for index in sheet.recycles], np.zeros(len(start[0]), bool), set()
         for node in sheet.order:
             pending.add(node.name)  # a change that reaches any of these comes too late for this sweep
-            if node.name not in stale or node.type == "outlet":
-                stale.discard(node.name)
-                continue
+            wanted = node.name in stale and node.type != "outlet"
             stale.discard(node.name)
+            if not wanted:
+                continue
             hot = sheet.hot_inlet(node)
             heat = sum((heats[name] for name in node.follows if name in heats), 0.0)
             outlets, own = solve(node, [states[i] for i in node.inlets], None if hot is None else states[hot], heat)

@@ -1,5 +1,7 @@
 """How good a predicted stream table is."""
 
+from typing import SupportsFloat
+
 import numpy as np
 import torch
 
@@ -20,7 +22,7 @@ def score_streams(sheet: Flowsheet, predicted: np.ndarray, true: np.ndarray) -> 
     errors = 2 * gaps / (np.abs(predicted) + np.abs(true) + 1e-8)
     flowing = true[..., MASS] > EMPTY
     outlets = flowing & np.isin(range(len(sheet.streams)), sheet.outlets)
-    scores = {}
+    scores: dict[str, SupportsFloat] = {}
     for name, chosen in (("smape", outlets), ("smape_all", flowing)):
         by_property = errors[chosen].mean(0)
         scores |= {

@@ -11,10 +11,9 @@ from scipy.stats import qmc
 
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.expressions import Quantities
-from faultsmith.flowsheet.faults import plain_faults
+from faultsmith.flowsheet.faults import visible_faults
 from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.simulator import causes, simulate
-from faultsmith.flowsheet.streams import to_states
 
 DISTINCT = 0.02  # of its range, by which some set-point must differ between two winners
 
@@ -46,8 +45,8 @@ def search(
     def cost(places: np.ndarray) -> np.ndarray:
         points = sheet.at(box[0] + (box[1] - box[0]) * places.T)
         found = Quantities(sheet, points, streams := predict(points))
-        excess = sum(excess.clip(0) for _, excess in found.constraints(goal.constraints).values())
-        excess += sum(where for _, where in plain_faults(sheet, list(to_states(streams).swapaxes(0, 1))))
+        broken = [excess.clip(0) for _, excess in found.constraints(goal.constraints).values()]
+        excess = np.sum([*broken, *visible_faults(sheet, streams).values()], axis=0)
         objective = goal.sense * found.value(goal.objective)
         # Any point that keeps the constraints beats every one that does not.
         costs = np.where((excess == 0) & np.isfinite(objective), np.arcsinh(objective), 1000 + excess)
@@ -73,7 +72,8 @@ def verify(sheet: Flowsheet, candidates: np.ndarray, goal: Goal, count: int) -> 
         faults[(faults == "") & (excess > 0)] = f"not {name}"
     objective, places = goal.sense * found.value(goal.objective), sheet.places(candidates)
     faults[(faults == "") & ~np.isfinite(objective)] = "the objective is not finite"
-    failed, winners = Counter(filter(None, faults)), []  # type: ignore[var-annotated]
+    failed = Counter(filter(None, faults))
+    winners: list[int] = []
     for index in np.argsort(objective):
         if not faults[index] and all(np.abs(places[index] - places[other]).max() > DISTINCT for other in winners):
             winners.append(index)

@@ -18,7 +18,7 @@ def inflow(sheet: Flowsheet, node: Node, given: Numbers, inlets: Sequence[np.nda
     if len(inlets) == 1:
         return inlets[0][:, FLOWS], inlets[0][:, P]
     pressure = np.minimum.reduce([np.where(total(inlet[:, FLOWS]) > 0, inlet[:, P], np.inf) for inlet in inlets])
-    return sum(inlet[:, FLOWS] for inlet in inlets), np.where(pressure < np.inf, pressure, inlets[0][:, P])
+    return np.sum(inlets, axis=0)[:, FLOWS], np.where(pressure < np.inf, pressure, inlets[0][:, P])
 
 
 def outlet_pressures(node: Node, given: Numbers, pressure: np.ndarray) -> list[np.ndarray]:

@@ -132,19 +132,8 @@ class Flowsheet:
         """Mark the species (stream, species) that can reach each stream. Every model is told this."""
         present = np.zeros((len(self.streams), len(SPECIES)), bool)
         for node in self.order * (1 + 3 * len(self.recycles)):
-            here = self.composition(node) > 0 if node.type == "feed" else present[node.inlets].any(0)
-            if node.type == "burner":
-                here[[H2O, CO2]] |= here[[H2, CO]] | here[CH4]
-                here[[H2, CO, CH4]] = False
-            elif node.type in ("reformer", "shift"):
-                reforms = node.type == "reformer" and here[CH4] and here[[H2O, CO2]].any()
-                if (
-                    reforms
-                    or here[[CO, H2O]].all()
-                    or here[[CO2, H2]].all()
-                    or (node.type == "reformer" and here[[CO, H2]].all())
-                ):
-                    here[[H2O, H2, CO2, CO, *[CH4] * (node.type == "reformer")]] = True
+            entering = self.composition(node) > 0 if node.type == "feed" else present[node.inlets].any(0)
+            here = _after_reactions(node.type, np.array(entering))
             present[node.outlets] = here
             if node.type == "separator":
                 shares = [self.units[node.unit].get(name, self.units[node.unit]["others"]) for name in SPECIES]
@@ -152,3 +141,15 @@ class Flowsheet:
             elif node.type in ("flash", "shift"):
                 present[node.outlets[1:]] &= np.arange(len(SPECIES)) == H2O
         return present
+
+
+def _after_reactions(kind: str, here: np.ndarray) -> np.ndarray:
+    """Change a mark (species,) of what enters a unit into one of what can leave it."""
+    if kind == "burner":
+        here[[H2O, CO2]] |= here[[H2, CO]] | here[CH4]
+        here[[H2, CO, CH4]] = False
+    elif kind in ("reformer", "shift"):
+        starts = [[CO, H2O], [CO2, H2], *[[CH4, H2O], [CH4, CO2], [CO, H2]] * (kind == "reformer")]
+        if here[starts].all(1).any():
+            here[[H2O, H2, CO2, CO, *[CH4] * (kind == "reformer")]] = True
+    return here

@@ -63,13 +63,14 @@ class MLP(Direct):
 
 def boosted(sheet: Flowsheet, train: Samples, points: np.ndarray, spec: Mapping[str, Any], seed: int) -> np.ndarray:
     """Fit boosted trees to each distinct result, on top of a linear fit, and return the streams for `points`."""
-    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.ensemble import HistGradientBoostingRegressor  # slow to load, and the MLP does not need them
+    from sklearn.linear_model import RidgeCV
 
     codes = encode(torch.from_numpy(train.streams), logarithmic=True).flatten(1).numpy()
-    known, asked = (np.c_[sheet.places(each), np.ones(len(each))] for each in (train.points, points))
+    known, asked = sheet.places(train.points), sheet.places(points)
     # Trees alone follow a smooth slope poorly.
-    slopes = np.linalg.lstsq(known, codes)[0]
-    left, where = np.unique((codes - known @ slopes).round(6), axis=1, return_inverse=True)
+    linear = RidgeCV(np.logspace(-6, 1, 8), alpha_per_target=True).fit(known, codes)
+    left, where = np.unique((codes - linear.predict(known)).round(6), axis=1, return_inverse=True)
     found = np.zeros((len(points), left.shape[1]))
     for index in np.flatnonzero(left.std(0) > 1e-4):
         trees = HistGradientBoostingRegressor(
@@ -81,5 +82,5 @@ def boosted(sheet: Flowsheet, train: Samples, points: np.ndarray, spec: Mapping[
             random_state=seed,
         )
         found[:, index] = trees.fit(known, left[:, index]).predict(asked)
-    codes = torch.from_numpy(asked @ slopes + found[:, where]).unflatten(1, (len(sheet.streams), -1))
+    codes = torch.from_numpy(linear.predict(asked) + found[:, where]).unflatten(1, (len(sheet.streams), -1))
     return decode(codes, torch.from_numpy(sheet.present), logarithmic=True).numpy()

@@ -34,7 +34,7 @@ def table_settings(trained: Config, table: Config) -> Config:
 
 def flatten(conditions: Mapping[str, Any]) -> dict[str, Any]:
     """Turn {"SMR": {"T": 1}}, which is how Hydra reads conditions.SMR.T=1, into {"SMR.T": 1}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in conditions.items():
         flat |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, Mapping) else {name: value}
     return flat

@@ -100,7 +100,8 @@ def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
     if not whole or not {"state_dict", "global_step"} <= content.keys():
         raise InputError(f"checkpoint {file} is damaged: part of it is missing")
     # A generator or a diagnoser need not hold these two.
-    about = {"role": DIAGNOSER if about["model"]["name"] == "gru" else GENERATOR, "seconds": 0.0} | about
+    about.setdefault("role", DIAGNOSER if about["model"]["name"] == "gru" else GENERATOR)
+    about.setdefault("seconds", 0.0)
     if about["role"] not in roles:
         raise InputError(f"{file} holds a {about['model']['name']} model, which is no {' or '.join(roles)}")
     if content["global_step"] < about["steps"] and not resuming:

@@ -36,7 +36,7 @@ class Stages:
 
     def plan(self, name: str, model: Config, job: str = "train", **changes: Any) -> Stage:
         """Describe a stage. `changes` update the settings; `generator` and `pretrained` name earlier stages."""
-        stage = {key: self.settings[key] for key in SHARED} | {"model": model, "checkpoint": None}
+        stage: Config = {key: self.settings[key] for key in SHARED} | {"model": model, "checkpoint": None}
         stage["logger"] = stage["logger"] | {"group": stage["logger"].get("group") or self.folder.name}
         stage["calibration"] = str(self.folder / CALIBRATION)  # one serves all stages
         for key in ("generator", "pretrained"):

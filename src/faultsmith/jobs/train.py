@@ -14,7 +14,6 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from faultsmith.config import Config
-from faultsmith.data.simulation import derive_seed
 from faultsmith.errors import InputError
 from faultsmith.evaluation import figures
 from faultsmith.files import atomic, write_json
@@ -24,6 +23,7 @@ from faultsmith.jobs.folders import claim, move_aside
 from faultsmith.jobs.tracking import Tracker, wandb_run
 from faultsmith.plugins import find_class
 from faultsmith.progress import progress
+from faultsmith.seeds import derive_seed
 
 log = logging.getLogger(__name__)
 OTHER_MODELS = ("generator", "pretrained")  # the settings that name another model's checkpoint
@@ -60,7 +60,12 @@ def fit(settings: Config, place: Path | str) -> None:
         torch.manual_seed(derive_seed(settings["seed"], "weights"))
         job, trainer = _job_class(settings)(settings, folder), _trainer(settings, folder)
         start = last if last.exists() else settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
-        about = job.about | {"role": job.role, "model": spec, "private": job.private, "steps": trainer.max_steps}
+        about: Config = job.about | {
+            "role": job.role,
+            "model": spec,
+            "private": job.private,
+            "steps": trainer.max_steps,
+        }
         first_step, about["seconds"] = 0, 0.0
         if start:
             earlier = checkpoints.load(start, job.role, resuming=True)

@@ -7,9 +7,9 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from faultsmith.data.simulation import derive_seed
 from faultsmith.errors import NumericalError
 from faultsmith.learning.muon import Muon
+from faultsmith.seeds import derive_seed
 
 WARM_UP = 0.02  # of the steps
 

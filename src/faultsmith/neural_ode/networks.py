@@ -19,7 +19,7 @@ class Flow(nn.Module):
     def __init__(self, members: int, state: int, context: int, spec: Mapping[str, Any]) -> None:
         super().__init__()
         hidden = [spec["width"]] * max(spec["layers"] - 1, 1)
-        self.field = perceptron(members, state + context + 1, *hidden, state)
+        self.field: Any = perceptron(members, state + context + 1, *hidden, state)
 
     def forward(self, start: Tensor, times: Tensor, context: Tensor | None = None) -> list[Tensor]:
         """Return the state (member, state, run) at each time, from `start` at the first of `times`."""

@@ -38,6 +38,10 @@ class Process(ABC):
         self.uncertain: dict[str, float] = spec["uncertain"]
         self.lawless: list[str] = []  # states without an equation
         self.correction = Correction.parse(spec["correction"]) if spec.get("correction") else None
+        self._bounds = {
+            kind: torch.tensor([getattr(channel, kind) for channel in self.channels], dtype=torch.float64).T
+            for kind in ("range", "limits")
+        }
         self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
         self._check()
         laws = [[law.get(channel.name, 0) for channel in self.states] for law in spec["conserved"]]
@@ -94,7 +98,7 @@ class Process(ABC):
 
     def bounds(self, kind: str) -> Tensor:
         """Return each channel's "range" or "limits" as (2, channel)."""
-        return torch.tensor([getattr(channel, kind) for channel in self.channels], dtype=torch.float64).T
+        return self._bounds[kind].clone()
 
     def boxes(self, region: str) -> tuple[Tensor, Tensor]:
         """Return a region's shares (box,) and corners (box, 2, condition)."""

@@ -90,10 +90,13 @@ class Rodas4(_Method):
         end = cell + intervals
         left = state.new_full((count,), dt)
         wanted = left / (16 if intervals > 1 else 1)
+        held = drive[:0]
         for _ in range(self.steps):
             # Equal steps to the next row avoid a sliver at its end.
             step = left / (left / wanted).sub_(0.1).ceil_().clamp_(min=1)
-            dynamics = self.system.process.dynamics(drive.index_select(0, cell).T.contiguous())
+            # Inputs are held for many rows, so a few runs seldom need new dynamics.
+            if not (now := drive.index_select(0, cell)).equal(held) or now.requires_grad:
+                held, dynamics = now, self.system.process.dynamics(now.T.contiguous())
             state, error = self._attempt(dynamics, state, step)
             left = torch.where(error <= 1, left - step, left)
             wanted = error.rsqrt_().sqrt_().mul_(0.85).clamp_(0.2, 5).mul_(step)

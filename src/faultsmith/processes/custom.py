@@ -12,7 +12,7 @@ from torch import Tensor
 
 from faultsmith.errors import InputError
 from faultsmith.physics.process import Process
-from faultsmith.physics.program import evaluate, record
+from faultsmith.physics.program import interpreter, record
 
 ADVICE = "Write it with arithmetic and torch functions: torch.exp for math.exp, and torch.where for if."
 ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"}
@@ -23,6 +23,7 @@ class CustomProcess(Process):
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         super().__init__(spec)
+        self._equations, self._hazard = (interpreter(spec["programs"][name]) for name in ("equations", "hazard"))
         governed, states = spec["programs"]["equations"]["results"], [channel.name for channel in self.states]
         self.lawless = [name for name in states if name not in governed]
         if unknown := [name for name in governed if name not in states]:
@@ -31,14 +32,16 @@ class CustomProcess(Process):
             raise InputError(f"the state {hidden[0]} has neither an equation nor a measurement")
 
     def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
-        values = dict(zip([*self.names, *self.conditions], [*state, *drive], strict=True))
-        results = evaluate(self.spec["programs"]["equations"], {**values, **constants})
-        rates = [torch.as_tensor(results.get(channel.name, 0.0)).to(state) for channel in self.states]
-        return torch.stack([rate.expand(state.shape[1:]) for rate in rates])
+        values = dict(zip([*self.names, *self.conditions], state.unbind() + drive.unbind(), strict=True))
+        results, shape = self._equations({**values, **constants}), state.shape[1:]
+        rates = [results.get(channel.name, 0.0) for channel in self.states]
+        # A rate may be a plain number, or depend on the constants alone.
+        whole = [r if getattr(r, "shape", None) == shape else state.new_zeros(shape) + r for r in rates]
+        return torch.stack(whole).to(state)
 
     def hazard(self, values: Tensor) -> dict[str, Tensor]:
         channels = dict(zip(self.names, values.unbind(2), strict=True))
-        parts = evaluate(self.spec["programs"]["hazard"], channels | self.constants)
+        parts = self._hazard(channels | self.constants)
         # Looking would stall a GPU's training step, whose runs have all been scored on the CPU before.
         for name, part in parts.items() if values.is_cpu else ():
             if not torch.as_tensor(part).isfinite().all():

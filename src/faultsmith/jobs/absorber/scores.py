@@ -68,7 +68,8 @@ def _coefficients(network: Ensemble) -> dict[str, float]:
     """Return kg, kl and KG as the members' median, with their 95 % bootstrap interval."""
     if (shifts := network.shifts()) is None:
         return {}
-    column, metrics = network.column, {}
+    column = network.column
+    metrics: dict[str, float] = {}
     pairs = torch.cat([column.given[None], column.given * shifts.detach().cpu().exp()])
     values = torch.cat([pairs, column.overall_coefficient(pairs)[:, None]], dim=1).T
     priors = [*column.prior.tolist(), float(column.prior.max())]

@@ -54,7 +54,7 @@ def carry_out(stages: Stages) -> None:
         stages.metrics[f"folds/{name}"], table, members[name] = score(baseline, runs, counts, kept_out, ensemble)
         predictions[name] = table.astype({"run": str})
     for first, second, *_ in [*OUR_PAIRS, *settings["published"]["pairs"]]:
-        tests = {}
+        tests: dict[str, float] = {}
         for metric in ("r2", "mse"):
             scores = (members[name][metric].to_numpy().reshape(-1, ensemble["folds"]) for name in (first, second))
             tests |= prefixed(metric, compare(*scores))

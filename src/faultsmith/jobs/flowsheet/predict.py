@@ -14,8 +14,8 @@ from faultsmith.evaluation.report import Picture, Section, Table, number, write_
 from faultsmith.files import write_bytes
 from faultsmith.flowsheet.catalogue import quantity
 from faultsmith.flowsheet.expressions import Quantities
-from faultsmith.flowsheet.faults import plain_faults
-from faultsmith.flowsheet.streams import MASS, PROPERTIES, SPECIES, to_states
+from faultsmith.flowsheet.faults import visible_faults
+from faultsmith.flowsheet.streams import MASS, PROPERTIES, SPECIES
 from faultsmith.jobs.cases import read_cases
 from faultsmith.jobs.checkpoints import Checkpoint
 from faultsmith.jobs.flowsheet.surrogates import Predictor
@@ -44,7 +44,7 @@ def frames(checkpoint: Checkpoint, settings: Config, folder: Path | None) -> Ite
     for first in range(0, len(points), CHUNK):
         part = points[first : first + CHUNK]
         streams = predictor(part)
-        faults = [where for _, where in plain_faults(sheet, list(to_states(streams).swapaxes(0, 1)))]
+        faults = visible_faults(sheet, streams).values()
         marks = {
             "extrapolated": predictor.is_extrapolated(part),
             "infeasible": np.any([np.zeros(len(part), bool), *faults], 0),
@@ -92,7 +92,7 @@ def _explain(predictor: Predictor, point: np.ndarray, target: str | None, folder
     write_table(folder / "sensitivity.csv", [effects])
     notes = [f"Predicted by the surrogate {predictor.network.spec['name']}. The simulator has not checked this case."]
     notes += ["It lies beyond what the model was trained on."] * int(predictor.is_extrapolated(point)[0])
-    faults = plain_faults(sheet, list(to_states(streams).swapaxes(0, 1)))
+    faults = visible_faults(sheet, streams).items()
     notes += [f"It looks infeasible: {cause}." for cause, where in faults if where[0]]
     rows = [[stream.name, *map(number, row)] for stream, row in zip(sheet.streams, streams[0], strict=True)]
     ranking = [

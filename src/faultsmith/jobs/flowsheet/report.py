@@ -25,7 +25,8 @@ METHOD = (
 
 def write_flowsheet_report(stages: Stages, found: Mapping[str, Dataset], single: list[str], unseen: list[str]) -> None:
     """Write report.html in the study's folder."""
-    few, settings = stages.settings["fine_tune"]["few"], {}  # type: ignore[var-annotated]
+    few = stages.settings["fine_tune"]["few"]
+    settings: dict[str, dict[str, dict[str, float]]] = {}
     about = {
         "single": ("Single process", f"A model for each of {', '.join(single)}."),
         "joint": ("Joint", "One model for all flowsheets. The MLP has adapters for each, and boosting separate trees."),

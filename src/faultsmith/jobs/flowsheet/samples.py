@@ -12,7 +12,6 @@ import numpy as np
 from filelock import FileLock
 
 from faultsmith.config import Config
-from faultsmith.data.simulation import derive_seed
 from faultsmith.errors import InputError
 from faultsmith.evaluation.paired import repeated_folds
 from faultsmith.files import atomic
@@ -21,6 +20,7 @@ from faultsmith.flowsheet.simulator import causes, feasible_samples
 from faultsmith.flowsheet.streams import Samples
 from faultsmith.jobs.flowsheet.sheets import load_sheets
 from faultsmith.jobs.flowsheet.tables import read_streams
+from faultsmith.seeds import derive_seed
 
 log = logging.getLogger(__name__)
 MOST_SAMPLES = 100_000  # of one flowsheet, which are all held in memory

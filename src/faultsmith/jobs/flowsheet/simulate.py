@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from faultsmith.config import Config
-from faultsmith.data.simulation import derive_seed
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.simulator import causes, feasible_samples
 from faultsmith.jobs.flowsheet.sheets import load_sheets, narrowed
 from faultsmith.jobs.flowsheet.tables import named_points, set_point_columns, stream_frame
 from faultsmith.progress import progress
+from faultsmith.seeds import derive_seed
 
 log = logging.getLogger(__name__)
 

@@ -104,7 +104,8 @@ def carry_out(stages: Stages) -> None:
         stages.run(list(_chains(stages, list(found), fold)))
         scores = {name.removeprefix(_folder("", fold)): metrics for name, metrics in stages.metrics.items()}
         by_fold.append(pd.DataFrame(_with_single(scores, single)))
-    stages.metrics = {name: column.dropna().to_dict() for name, column in (sum(by_fold) / len(by_fold)).items()}
+    means = pd.concat(by_fold).groupby(level=0, sort=False).mean()
+    stages.metrics = {name: column.dropna().to_dict() for name, column in means.items()}
     for name, metrics in stages.metrics.items():
         metrics["worst_balance"] = max(table.at["worst_balance", name] for table in by_fold)
         rival = f"{name.partition('/')[0].replace('ablation', 'joint')}/procgnn"

@@ -1,12 +1,12 @@
-# The GRU baseline. The report's authors logged these settings for a GRU with their physics loss.
+# The GRU baseline. The report's settings were not logged; these were chosen on simulated runs.
 defaults: [shared/absorber@_here_, _self_]
 
 name: absorber_gru
 network: networks.Recurrent
 cell: gru
-width: 22
-layers: 2
+width: 16
+layers: 1
 dropout: 0.268
 steps: 300
-learning_rate: 3.04e-4
+learning_rate: 1.0e-3
 weight_decay: 1.05e-5

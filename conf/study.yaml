@@ -1,6 +1,7 @@
 defaults:
   - training
   - plan: reactor
+  - optional published: ${process}
   - _self_
   - experiment: default
 

@@ -167,6 +167,8 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_runs(tmp_path, table):
     names = [name.split("_") for name in table.columns[1:]]
     header = [f"FINAL_{phases[s]} inlet" if end == "in" else f"{phases[s]} Outlet_{end}" for s, end in names]
     text = table.iloc[:, 1:].set_axis(header, axis=1).iloc[:, ::-1].to_csv(sep=";", decimal=",", index=False)
+    rows = [*text.splitlines(), *[text.splitlines()[1]] * 2]
+    text = "\n".join(map("{};{}".format, ["Operator", *"AB" * 6, "Average", "St. dev."], rows))
     (tmp_path / "rig.csv").write_text(f"Column runs\n\n{text}\n\n")
     runs = read(tmp_path / "rig.csv")
     assert torch.cat([runs.inputs, runs.outlets.flatten(1)], 1).tolist() == table.iloc[:, 1:].to_numpy().tolist()
@@ -177,6 +179,7 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_runs(tmp_path, table):
     [
         (lambda t: t.drop(columns="CO2_8"), "no column CO2_8"),
         (lambda t: t.assign(CO2_in=100 * t.CO2_in), "look like percent"),
+        (lambda t: t.rename(columns={"NaOH_in": "NaOH_in (g/kg)"}), "by mass"),
         (lambda t: t.assign(run=1), "several rows for one run"),
     ],
 )

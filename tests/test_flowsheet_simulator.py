@@ -93,6 +93,23 @@ def test_a_compressor_is_canteras_isentrope_over_its_efficiency():
     assert solved(units, "IN > C > OUT")[0]["OUT"][0] == pytest.approx(GAS.T, abs=1e-4)
 
 
+@pytest.mark.parametrize(("T", "before", "after"), [(700, 20, 0.1), (520, 10, 1.1), (900, 20, 8)])
+def test_a_steam_turbine_follows_the_steam_tables(T, before, after):
+    units = {"IN": feed([1, 0, 0, 0, 0, 0, 0], T, before), "T": {"type": "turbine", "P": after, "efficiency": 1}}
+    WATER.TP = T, before * 1e5
+    WATER.SP = WATER.s, after * 1e5
+    outlet = solved(units, "IN > T > OUT")[0]["OUT"]
+    assert outlet[[0, 10]] == pytest.approx([WATER.T, WATER.Q], rel=0.015)  # our vapour is ideal
+
+
+def test_what_no_plant_could_do_is_infeasible():
+    air = feed([0, 0, 0, 0, 0, 0.21, 0.79], 300, 50, 2000)
+    assert "leaves 200" in solved({"IN": air, "T": {"type": "turbine", "P": 1}}, "IN > T > OUT")[1]
+    units = {"AIR": air, "FUEL": feed([0, 0, 1, 0, 0, 0, 0], 300, 50), "BURN": {"type": "burner", "heats": "SMR"}}
+    units |= {"IN": feed(SHIFT_IN, 1200, 28), "SMR": {"type": "reformer", "T": 800}}
+    assert solved(units, "AIR > BURN > OUT", "FUEL -> BURN", "IN > SMR > OUT2")[1] == "BURN would have to cool SMR"
+
+
 def enthalpy(state):
     """Return kJ/h by Cantera's own objects."""
     flows, (T, P, vapour) = state[:7], state[7:]
@@ -172,6 +189,8 @@ def test_infeasible_samples_are_counted_and_left_out():
         ({"C1": {"type": "blower"}}, {}, "unknown type 'blower'"),
         ({"SMR": {"type": "reformer", "T": [1200, 1100]}}, {}, "SMR.T must be a number or a rising range"),
         ({"COOL1": {"type": "cooler", "T": 35}}, {}, "COOL1.T must be .* 273.16 to 3000 K"),
+        ({"COOL1": {"type": "cooler", "T": "40 degC"}}, {}, "COOL1.T must be .* K, not '40 degC'"),
+        ({"COOL1": {"type": "cooler", "T:313": None}}, {}, "needs a space after its colon"),
         ({"HX1": {"type": "exchanger", "hot_T": 500, "cold_T": 600}}, {}, "exactly one of"),
         ({"P1": {"type": "pump", "P": "C7.P"}}, {}, "P1.P refers to C7.P"),
         ({"C1": {"type": "compressor", "P": "P1.P"}}, {}, "in terms of itself"),

@@ -94,7 +94,7 @@ def test_an_export_from_another_simulator_reads_as_our_own_table(tmp_path, table
     table = table.head(60)
     ours = read(tmp_path, table)
     export = table.drop(columns="flowsheet").assign(
-        T=table["T"] - 273.15, P=table.P * 100, stream=table.stream.str.lower()
+        T=table["T"] - 273.15, P=table.P * 100, mass_flow=table.mass_flow / 1000, stream=table.stream.str.lower()
     )
     export = export.replace({name: {0: np.nan} for name in SPECIES}).sort_values(["stream", "run"])
     names = {
@@ -102,7 +102,8 @@ def test_an_export_from_another_simulator_reads_as_our_own_table(tmp_path, table
         "T": "Temperature (C)",
         "P": "Pressure [kPa]",
         "H2": "x_H2",
-        "SMR.approach": "SMR.approach (K)",
+        "SMR.approach": "SMR.approach (°C)",
+        "mass_flow": "Mass flow (MT/h)",
     }
     theirs = read(tmp_path, export.rename(columns=names), sep=";", decimal=",")
     np.testing.assert_allclose(theirs.streams, ours.streams, rtol=1e-12)
@@ -119,6 +120,12 @@ def test_an_export_from_another_simulator_reads_as_our_own_table(tmp_path, table
         (lambda t: t.assign(H2=t.H2 / 2), "add up to"),
         (lambda t: t.assign(**{"SMR.T": 1100 + t.index}), "SMR.T changes within run 1"),
         (lambda t: t.assign(T=t["T"] - 273.15), "look like Celsius"),
+        (lambda t: t.assign(**{"SMR.T": t["SMR.T"] - 273.15}), r"SMR is set to [89]\d\d\S* K, but"),
+        (lambda t: t.assign(mass_flow=t.mass_flow / 1000), "is set to .* kg/h, but"),
+        (lambda t: t.assign(mass_flow=t.mass_flow * (1 + (t.stream == "FLUE"))), "kmol/h of H enter"),
+        (lambda t: t.rename(columns={"mass_flow": "mass_flow (ton/h)"}), "tonne or short_ton"),
+        (lambda t: t.rename(columns={"H2": "H2 (kg/kg)"}), "by mass"),
+        (lambda t: t.drop(columns="N2"), "no column has N2"),
     ],
 )
 def test_a_bad_stream_table_is_refused_by_its_cause(tmp_path, table, spoil, cause):
@@ -149,6 +156,15 @@ def test_a_prediction_is_near_the_simulator_and_ranks_the_set_points(tmp_path, t
         faultsmith.predict(trained.folder, flowsheet="P01")
 
 
+def test_cases_keep_their_ids_and_no_column_is_ignored_silently(trained):
+    cases = pd.DataFrame({"Case": ["min", "max"], "TIC-1": [850, 900], "C1.P": [np.nan, 30]})
+    tags = ["table.columns.SMR.T.tag=TIC-1", "table.columns.SMR.T.unit=degC"]
+    predicted = faultsmith.predict(trained.folder, {"C1.P": 20}, file=cases, overrides=tags).groupby("run").first()
+    assert predicted.loc[["min", "max"], ["SMR.T", "C1.P"]].to_numpy().tolist() == [[1123.15, 20], [1173.15, 20]]
+    with pytest.raises(InputError, match=r"the flowsheet fixes SMR\.drop"):
+        faultsmith.predict(trained.folder, file=pd.DataFrame({"SMR.T": [1150], "SMR.drop": [0.2]}))
+
+
 def test_the_winners_are_the_simulators_and_keep_the_constraints(trained):
     objective, effort = "PROD.H2_flow / (CH4.flow + FUEL.flow)", ["population=48", "generations=20", "checks=32"]
     goal = {"maximize": objective, "conditions": {"C1.P": 20}, "overrides": effort}
@@ -163,6 +179,8 @@ def test_the_winners_are_the_simulators_and_keep_the_constraints(trained):
     assert winners.objective.tolist() == pytest.approx(sorted(true.value(objective), reverse=True))
     middle = sheet.at(np.full((1, points.shape[1]), 0.5))
     assert winners.objective[0] > 1.1 * Quantities(sheet, middle, simulate(sheet, middle).streams).value(objective)
+    with pytest.raises(InputError, match="no unit or stream FLU;"):
+        faultsmith.optimize(trained.folder, constraints="FLU.T > 700", **goal)
     with pytest.raises(InputError, match=r"none of .* not FLUE\.T > 2500"):
         faultsmith.optimize(trained.folder, constraints="FLUE.T > 2500", **goal | {"overrides": ["generations=1"]})
 
@@ -179,6 +197,15 @@ def test_the_winners_are_the_simulators_and_keep_the_constraints(trained):
 def test_an_expression_is_only_arithmetic_on_known_names(samples, text, cause):
     with pytest.raises(InputError, match=cause):
         Quantities(SHEETS[0], *samples[0][:2]).value(text)
+
+
+@pytest.mark.parametrize("text", ['"SMR>HX2.hot.T"', '"SMR>HX2.hot.T" * "SMR.T" / "SMR.T"'])
+def test_a_quoted_name_survives_the_command_line(text):
+    (sheet,) = load_sheets(["P04"])
+    points = sheet.at(np.full((1, len(sheet.set_points)), 0.5))
+    found = Quantities(sheet, points, simulate(sheet, points).streams)
+    written = config.load("optimize", ["checkpoint=any", f"maximize={text}"])["maximize"]
+    assert found.value(written) == pytest.approx(found.value("SMR.T"))
 
 
 def test_a_recycle_without_a_way_out_is_an_error_and_no_table(untrained):

@@ -11,7 +11,6 @@ defaults:
   - /model@models.hybrid: hybrid
   - /model@models.node_ed: node_ed
   - /model@models.absorber_rnn: absorber_rnn
-  - /published: absorber
 
 ensemble: {members: 100, folds: 5, repeats: 100, split_seed: 42}  # for all of them
 bagged: [hybrid, node, node_ed_uncoupled, absorber_gru]

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -114,10 +115,11 @@ def prepare(overrides: Sequence[str]) -> list[str]:
         shipped = [
             path for group in ("examples", "flowsheets") if (path := CONF / group / f"{value[:50]}.yaml").is_file()
         ]
+        swept = "," in value[1:] and key != "constraints"
         if key == "process" and (shipped or value.lower().endswith((".yaml", ".yml"))):
             item = f"process={register(shipped[0] if shipped else Path(value).expanduser())}"
-        elif key in QUOTED.split() and value != "null" and value[:1] not in "'\"" and "," not in value[1:]:
-            # Hydra's grammar would stumble on brackets and accents. A comma still means a sweep.
+        elif key in QUOTED.split() and not swept and not re.fullmatch('|null|\'.*\'|"[^"]*"', value):
+            # Hydra's grammar would stumble on brackets and accents.
             item = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
         prepared.append(f"++{item}" if key.startswith(("conditions.", "table.columns.")) else item)
     return prepared

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from faultsmith.flowsheet.catalogue import REACTIVE
 from faultsmith.flowsheet.sheet import Flowsheet
+from faultsmith.flowsheet.wiring import Stream
 
 LANE, RANK = 2.7, 0.55  # inches
 COLOURS = dict.fromkeys(REACTIVE, "#f6d68f") | dict.fromkeys(("exchanger", "heater", "cooler"), "#cfe3f1")
@@ -33,6 +34,12 @@ def layout(sheet: Flowsheet) -> dict[str, tuple[int, int]]:
             taken |= {(lane, each) for each in ranks}
             places |= {name: (lane, rank[name]) for name in new}
     return places
+
+
+def _caption(stream: Stream, forked: bool) -> str:
+    """Tell a stream by the name that it was given, or else, where there are several, by where it goes."""
+    named = stream.name not in (stream.source, stream.target, f"{stream.source}>{stream.target}")
+    return f"{stream.name}: " if named else f"{stream.target}: " * forked
 
 
 def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
@@ -66,11 +73,13 @@ def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
                 connectionstyle="arc3,rad=0.25",
             )
     for stream in sheet.streams:
-        bend = 0.12 * (abs(places[stream.target][1] - places[stream.source][1]) > 1)
+        (across, down) = np.subtract(places[stream.target], places[stream.source])
+        # Within a lane, swing far enough to the left to clear the units between.
+        bend = 0.12 * (abs(down) > 1) if across or down == 1 else 1.5 / (RANK * down)
         join(stream.source, stream.target, arrowstyle="-|>", color="0.25", connectionstyle=f"arc3,rad={bend}")
     for name, node in sheet.nodes.items():
         lines = [
-            f"{sheet.streams[index].target}: " * (len(node.outlets) > 1)
+            _caption(sheet.streams[index], len(node.outlets) > 1)
             + "{:.0f} K, {:.3g} bar, {:.3g} t/h".format(*streams[index, :3] / [1, 1, 1000])
             for index in node.outlets
         ]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from faultsmith.errors import InputError, NumericalError
 from faultsmith.flowsheet import learned_heat, set_by_points
-from faultsmith.flowsheet.carrying import PARAMETERS, Passage
+from faultsmith.flowsheet.carrying import EXTENTS, PARAMETERS, Passage
 from faultsmith.flowsheet.loops import Solve, blank, settle
 from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.streams import H2O, PROPERTIES, VAPOUR, Samples, to_rows, to_states
@@ -30,7 +30,7 @@ EMPHASIS = {"mixer or exchanger": 5, "reformer": 2, "adiabatic shift": 2}  # gro
 FEATURES = 22
 IMPORTANCE = (3, 3, 1) * 2 + (1,) * 9  # of the parameters' errors
 KNEE = 1e-3
-SMALLEST_SCALE = 1e-3
+SMALLEST_SCALE, SMALLEST_SPREAD = 1e-3, 0.05
 CHUNK = 1024
 
 
@@ -80,7 +80,8 @@ class Balanced(Surrogate):
 
     def forward(self, features: Tensor, kinds: Tensor) -> Tensor:
         """Return parameters (example, part, PARAMETERS) from features (example, part, FEATURES) and kinds (part,)."""
-        x = self.first((features - self.mean[kinds]) / self.std[kinds]) + self.kind(kinds)
+        # A kind that was never seen has no scale, so it gets no correction.
+        x = self.first((features - self.mean[kinds]) / self.std[kinds].clamp(min=SMALLEST_SPREAD)) + self.kind(kinds)
         for layer in self.hidden:
             x = x + layer(nn.functional.silu(x))
         heads = self.last.unflatten(0, (len(KINDS), -1))[kinds]
@@ -115,9 +116,8 @@ class Balanced(Surrogate):
                 torch.from_numpy(np.concatenate(each)).float()[:, None] for each in zip(*parts, strict=True)
             )
             if len(features):
-                groups += [(features, torch.full((len(features), 1), KINDS.index(kind)), wanted)] * EMPHASIS.get(
-                    kind, 1
-                )
+                kinds = torch.full((len(features), 1), KINDS.index(kind))
+                groups += [(features, kinds, wanted)] * EMPHASIS.get(kind, 1)
         return groups
 
     def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
@@ -130,7 +130,7 @@ class Balanced(Surrogate):
         for features, kinds, wanted in train:
             if not self.std[kind := kinds[0, 0]].any():
                 # A feature that is steady here may not be on another flowsheet.
-                self.mean[kind], self.std[kind] = features[:, 0].mean(0), (spread / 2).clamp(min=0.05)
+                self.mean[kind], self.std[kind] = features[:, 0].mean(0), (spread / 2).clamp(min=SMALLEST_SPREAD)
                 self.usual[kind] = wanted[:, 0].nanmean(0).nan_to_num()
                 scale = (wanted[:, 0] - self.usual[kind]).square().nanmean(0).sqrt()
                 self.scale[kind] = scale.nan_to_num().clamp(min=SMALLEST_SCALE)
@@ -152,6 +152,13 @@ class Balanced(Surrogate):
             [self._carry(sheet, points[first : first + CHUNK]) for first in range(0, len(points), CHUNK)]
         )
 
+    def _parameters_of(self, node: Node, features: np.ndarray) -> np.ndarray:
+        """Run the network on one node. Its answers are logarithms and logits, bounded here against overflow."""
+        kinds = torch.tensor([KINDS.index(kind_of(node))], device=self.mean.device)
+        parameters = self(torch.from_numpy(features).to(self.mean)[:, None], kinds)[:, 0].clamp(-20, 20)
+        parameters[:, :EXTENTS].clamp_(-3, 3)
+        return parameters.cpu().double().numpy()
+
     def _carry(self, sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
         settings = sheet.settings(points)
         known: dict[str, tuple[np.ndarray, np.ndarray, list[np.ndarray]]] = {}
@@ -167,16 +174,9 @@ class Balanced(Surrogate):
                     parameters, passage.temperature, passage.pressures = known[node.name]
                     return passage.outlets(parameters), None
                 terms = learned_heat.terms(inlets)
-                features = torch.from_numpy(_features(passage, passage.warm(weights, terms - taken))).to(
-                    self.mean.device
-                )[:, None]
-                kinds = torch.tensor([KINDS.index(kind_of(node))], device=self.mean.device)
-                parameters = self(features, kinds)[:, 0].nan_to_num().clamp(-20, 20).cpu().double().numpy()
-                parameters[:, :6] = parameters[:, :6].clip(-3, 3)
-                known[node.name], outlets = (
-                    (parameters, passage.temperature, passage.pressures),
-                    passage.outlets(parameters),
-                )
+                parameters = self._parameters_of(node, _features(passage, passage.warm(weights, terms - taken)))
+                known[node.name] = parameters, passage.temperature, passage.pressures
+                outlets = passage.outlets(parameters)
                 return outlets, learned_heat.terms(outlets) - terms if node.name in leaders else None
 
             return solve

@@ -1,6 +1,7 @@
 """The types of unit, their settings, and the check of one unit's entry in a flowsheet's file."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -58,6 +59,7 @@ TYPES = {
 }
 REACTIVE = ("reformer", "shift", "burner")
 NOT_NUMBERS = ("type", "composition", "per", "heats")
+LINK = re.compile(r"[\w-]+\.[A-Za-z]\w*")  # another unit's setting
 DEFAULTS = {
     "feed": {"T": 298.15, "P": 1.01325},
     **{kind: {"efficiency": 0.75} for kind in ("compressor", "pump", "turbine")},
@@ -71,7 +73,10 @@ def quantity(key: str) -> Quantity:
 
 def checked_unit(name: str, entry: Any, drop: Any) -> dict[str, Any]:
     """Return a unit's settings with its defaults filled in. `drop` is the flowsheet's usual loss of pressure."""
-    kind = entry.get("type") if isinstance(entry, Mapping) else None
+    entry = entry if isinstance(entry, Mapping) else {}
+    if cramped := [key for key in entry if ":" in str(key)]:
+        raise InputError(f"{cramped[0]} in unit {name} needs a space after its colon")
+    kind = entry.get("type")
     if not isinstance(kind, str) or kind not in TYPES:
         raise InputError(f"unit {name} has the unknown type {kind!r}; choose from {', '.join(TYPES)}")
     allowed = " ".join([*TYPES[kind].needs, TYPES[kind].may]).split()
@@ -82,7 +87,7 @@ def checked_unit(name: str, entry: Any, drop: Any) -> dict[str, Any]:
     for key, value in unit.items():
         if key != "type" and key not in allowed and not (kind == "splitter" and str(key).startswith("to_")):
             raise InputError(f"the {kind} {name} has no setting {key!r}; choose from {', '.join(allowed) or 'none'}")
-        if key not in NOT_NUMBERS and not isinstance(value, str):
+        if key not in NOT_NUMBERS and not (isinstance(value, str) and LINK.fullmatch(value)):
             check_range(f"{name}.{key}", value, quantity(key))
     if kind == "feed":
         unit["composition"] = _composition(name, unit["composition"])

@@ -31,10 +31,16 @@ class Quantities:
 
     def __init__(self, sheet: Flowsheet, points: np.ndarray, streams: np.ndarray) -> None:
         self.sheet, self.points, self.streams = sheet, points, streams
+        self.places = {each.name: (each.outlets or each.inlets)[0] for each in sheet.order}
+        self.places |= {stream.name: index for index, stream in enumerate(sheet.streams)}
 
     def value(self, text: Any) -> np.ndarray:
         """Return an arithmetic expression's values (sample,)."""
-        return self._evaluate(_parse(text))
+        # A shell or Hydra may have taken the quotes from a lone name.
+        lone = str(text).rpartition(".")[0] in self.places
+        return (
+            self._named(text) if lone and str(text).rpartition(".")[2].isidentifier() else self._evaluate(_parse(text))
+        )
 
     def constraints(self, text: Any) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Return for each comparison joined by `and` its varying side, and its relative excess, above 0 if broken."""
@@ -71,11 +77,9 @@ class Quantities:
         sheet, (owner, _, key) = self.sheet, name.rpartition(".")
         if name in (set_points := [point.name for point in sheet.set_points]):
             return self.points[:, set_points.index(name)]
-        places = {each.name: (each.outlets or each.inlets)[0] for each in sheet.order}
-        places |= {stream.name: index for index, stream in enumerate(sheet.streams)}
-        if owner not in places:
+        if owner not in self.places:
             raise InputError(f"{sheet.name} has no unit or stream {owner or name}; write UNIT.PROPERTY, as in PROD.H2")
-        rows = self.streams[:, places[owner]]
+        rows = self.streams[:, self.places[owner]]
         if key in PROPERTIES:
             return rows[:, PROPERTIES.index(key)]
         if key not in MOLAR_FLOWS:

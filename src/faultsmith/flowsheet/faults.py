@@ -60,6 +60,9 @@ def _faults(sheet: Flowsheet, node: Node, settled: Settled) -> Iterator[tuple[st
         cools = node.type == "cooler" or name.endswith(".hot")
         duty = settled.heats[name][:, 0] * (-1 if cools else 1)
         yield f"{name} would have to {'heat' if cools else 'cool'}", duty < -1e-6 * total(outlet[:, FLOWS])
+    if node.type == "burner":
+        for heated in node.follows:
+            yield f"{name} would have to cool {heated}", settled.heats[heated][:, 0] < -1e-6 * total(outlet[:, FLOWS])
     if node.type in ("compressor", "pump", "turbine"):
         rise = (outlet[:, P] - inlet[:, P]) * (-1 if node.type == "turbine" else 1)
         yield f"the pressure before {name} is past its set-point", flowing & (rise < 0)
@@ -72,7 +75,7 @@ def _faults(sheet: Flowsheet, node: Node, settled: Settled) -> Iterator[tuple[st
         yield f"{node.unit} has a pinch under {PINCH:g} K", _pinched(*_ends(sheet, node, states))
     frozen = (outlet[:, T] <= thermo.FREEZING) & (outlet[:, VAPOUR] < 1)
     beyond = frozen | (outlet[:, T] <= thermo.COLDEST) | (outlet[:, T] >= thermo.HOTTEST)
-    yield f"{name} freezes or passes {thermo.HOTTEST:g} K", flowing & beyond
+    yield f"{name} freezes, or leaves {thermo.COLDEST:g} to {thermo.HOTTEST:g} K", flowing & beyond
 
 
 def _pinched(hot_in: np.ndarray, hot_out: np.ndarray, cold_in: np.ndarray, cold_out: np.ndarray) -> np.ndarray:

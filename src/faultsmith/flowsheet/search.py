@@ -54,6 +54,7 @@ def search(
         return costs
 
     start = qmc.LatinHypercube(box.shape[1], rng=seed).random(max(effort["population"], 5))
+    cost(start[:1].T)  # SciPy would hide the cause of a bad expression
     options = {"strategy": "randtobest1bin", "tol": 0, "polish": False, "vectorized": True, "updating": "deferred"}
     differential_evolution(
         cost, [(0, 1)] * box.shape[1], maxiter=effort["generations"], init=start, rng=seed, **options

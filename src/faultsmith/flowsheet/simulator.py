@@ -131,12 +131,12 @@ def _solve(
 
 
 def _work(node: Node, inlet: np.ndarray, before: np.ndarray, after: np.ndarray, efficiency: np.ndarray) -> np.ndarray:
-    """Return the work put into a mole. In a turbine only the vapour does any."""
+    """Return the work put into a mole."""
     if node.type == "pump":
         return thermo.liquid_volume(inlet[:, T]) * (after - before) / efficiency
-    gas = thermo.Gas(fractions(inlet[:, FLOWS]))
-    ideal = gas.enthalpy(gas.isentropic(inlet[:, T], after / before)) - gas.enthalpy(inlet[:, T])
-    return ideal * efficiency * inlet[:, VAPOUR] if node.type == "turbine" else ideal / efficiency
+    x = fractions(inlet[:, FLOWS])
+    ideal = thermo.isentropic(x, inlet[:, T], before, inlet[:, VAPOUR], after) - inlet[:, ENTHALPY]
+    return ideal * efficiency if node.type == "turbine" else ideal / efficiency
 
 
 def _part(state: np.ndarray) -> list[np.ndarray]:

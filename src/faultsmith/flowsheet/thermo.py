@@ -9,9 +9,10 @@ from functools import cache
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.optimize.elementwise import find_root
+from scipy.special import xlogy
 
 from faultsmith.flowsheet.extra import library
-from faultsmith.flowsheet.streams import H2O, SPECIES
+from faultsmith.flowsheet.streams import H2O, SPECIES, fractions, total
 
 R = 8.31446261815324
 STANDARD_PRESSURE = 1.01325
@@ -63,10 +64,8 @@ class Gas:
     def temperature(self, enthalpy: np.ndarray) -> np.ndarray:
         return _newton(lambda T: (self.enthalpy(T) - enthalpy) / self.heat_capacity(T), np.full_like(enthalpy, 600))
 
-    def isentropic(self, start: np.ndarray, pressure_ratio: np.ndarray) -> np.ndarray:
-        """Return the temperature after a reversible change of pressure."""
-        entropy = self.entropy(start) + R * np.log(pressure_ratio)
-        return _newton(lambda T: T * -np.expm1((entropy - self.entropy(T)) / self.heat_capacity(T)), start)
+    def temperature_at_entropy(self, entropy: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        return _newton(lambda T: T * -np.expm1((entropy - self.entropy(T)) / self.heat_capacity(T)), guess)
 
 
 def _newton(step: Callable[[np.ndarray], np.ndarray], T: np.ndarray) -> np.ndarray:
@@ -134,6 +133,35 @@ def at_enthalpy(x: np.ndarray, enthalpy: np.ndarray, P: np.ndarray) -> tuple[np.
         vapour[wet] = 1 - liquid.clip(0, x[:, H2O])
         vapour[vapour < 1e-9] = 0
     return T, vapour
+
+
+def _entropy(x: np.ndarray, T: np.ndarray, P: np.ndarray, liquid: np.ndarray) -> np.ndarray:
+    """Return the entropy of a stream of which the share `liquid` has condensed."""
+    gas = np.maximum(x - liquid[:, None] * WATER, 0)
+    mixing = total(xlogy(gas, fractions(gas) * P[:, None] / STANDARD_PRESSURE))
+    saturated = _saturation()[0](T.clip(FREEZING, CRITICAL))[:, 0] - np.log(STANDARD_PRESSURE)
+    return Gas(x).entropy(T) - R * mixing - liquid * (R * saturated + _condensation(x[:, H2O], T, P)[1] / T)
+
+
+def isentropic(x: np.ndarray, T: np.ndarray, P: np.ndarray, vapour: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Return the enthalpy after a reversible change of pressure from `P` to `after`."""
+    gas, entropy, dew = Gas(x), _entropy(x, T, P, 1 - vapour), dew_point(x, after)
+    wanted = entropy - _entropy(x, T, after, np.zeros_like(T)) + gas.entropy(T)
+    end = gas.temperature_at_entropy(wanted, T)
+    capacity = gas.heat_capacity(end)  # held, past the ends of the polynomials
+    enthalpy = gas.enthalpy(end) + capacity * end * np.expm1((wanted - gas.entropy(end)) / capacity)
+    if (wet := (dew > end) & (dew > FREEZING + 1e-6)).any():
+        x, after, entropy = x[wet], after[wet], entropy[wet]
+
+        def excess(T: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            liquid = _condensation(x[rows, H2O], T, after[rows])[0]
+            return _entropy(x[rows], T, after[rows], liquid) - entropy[rows]
+
+        end = rising_root(excess, np.full_like(after, FREEZING), dew[wet])
+        liquid, latent = _condensation(x[:, H2O], end, after)
+        # Boiling water takes up the entropy that is left over as heat at its own temperature.
+        enthalpy[wet] = Gas(x).enthalpy(end) - liquid * latent - end * excess(end, np.arange(len(end)))
+    return enthalpy
 
 
 def rising_root(

@@ -1,5 +1,6 @@
 """Turn a flowsheet's paths, such as "CH4 > C1 > MIX1", into nodes and streams, and check how they join."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -89,7 +90,7 @@ def _sides(name: str, unit: dict[str, Any]) -> list[Node]:
 def _follow(path: Any, index: int, nodes: Mapping[str, Node]) -> list[Stream]:
     """Read "A > B > C", or {NAME: "A > B"} for a stream with a name of its own."""
     given, text = next(iter(path.items())) if isinstance(path, Mapping) and len(path) == 1 else (None, path)
-    stops = [stop.strip() for stop in str(text).split(">")]
+    stops = [stop.strip() for stop in re.split("-?>", str(text))]
     if not isinstance(text, str) or len(stops) < 2 or not all(stops):
         raise InputError(f"the stream {text!r} dangles; write it from one unit to another, as in A > B")
     if given is not None and len(stops) > 2:

@@ -55,6 +55,10 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
     for index, (name, (value, _)) in enumerate(winners.constraints(goal.constraints).items(), 1):
         columns[f"constraint_{index}"] = value
         log.info("constraint_%d, %s: %.6g", index, name, value[0])
+    if (extrapolated := predictor.is_extrapolated(winners.points)).any():
+        log.warning(
+            "%d winners lie beyond the training samples, so better ones may have been missed", extrapolated.sum()
+        )
     yield pd.DataFrame(columns | named_points(sheet, winners.points))
 
 

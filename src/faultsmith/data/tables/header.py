@@ -13,6 +13,7 @@ from faultsmith.data.tables.units import NO_UNIT, measures
 from faultsmith.errors import InputError
 
 OTHER_NAMES = {"time": ["timestamp", "datetime", "elapsed time"], "run": ["run id", "run no", "run number"], "date": []}
+ROW_IDS = ["sample", "case", "exp", "experiment", "sample id", "case id"]  # a run's other names without a clock
 NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]", re.DOTALL)
 NUMBER = re.compile(r"['+\u2212-]?[.,]?\d[\d.,\s']*([eEdD][+-]?\d+)?\s*%?")
 CLOCK = re.compile(r"\d:\d\d")
@@ -28,6 +29,11 @@ class Layout:
     units: dict[str, str]
     first_row: int
     numeric: list[int]  # positions at which to expect plain numbers
+
+    @property
+    def unread(self) -> list[str]:
+        """The names, without units, of the columns that were not asked for."""
+        return [_bare(name) for place, name in enumerate(self.names) if name and place not in self.positions.values()]
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,8 @@ def find_layout(
     grids: list[Grid], columns: Sequence[Column], time_unit: str | None, options: Options, notes: Notes
 ) -> Layout:
     """Take as the header the row, in any grid, that names the most wanted columns. No `time_unit`, no clock."""
-    header = _find_header(grids, columns, options, notes)
+    others = OTHER_NAMES if time_unit else OTHER_NAMES | {"run": OTHER_NAMES["run"] + ROW_IDS}
+    header = _find_header(grids, columns, others, options, notes)
     for name, found in header.matches.items():
         if len(found) > 1:
             both = " and ".join(f"{header.names[position]} (column {position + 1})" for position in found[:2])
@@ -89,11 +96,13 @@ def find_layout(
     return Layout(header.grid, header.names, positions, units, header.row + 1 + preamble, numeric)
 
 
-def _find_header(grids: list[Grid], columns: Sequence[Column], options: Options, notes: Notes) -> _Header:
+def _find_header(
+    grids: list[Grid], columns: Sequence[Column], others: dict[str, list[str]], options: Options, notes: Notes
+) -> _Header:
     if not any(any(row) for grid in grids for row in grid.top):
         raise InputError("the file is empty")
-    tags = {name: [name, *others] for name, others in OTHER_NAMES.items()}
-    tags |= {column.name: [column.name, *column.aliases] for column in columns}
+    tags = {name: [name, *aliases] for name, aliases in others.items()}
+    tags |= {column.name: [column.name, *column.aliases] for column in columns if column.name not in others}
     tags |= {name: [tag] for name in tags if (tag := options.tag(name)) is not None}
     required = [column.name for column in columns if column.required]
     required += [name for name in OTHER_NAMES if options.tag(name) is not None]
@@ -140,7 +149,7 @@ def _find_header(grids: list[Grid], columns: Sequence[Column], options: Options,
 def _match(names: list[str], tags: dict[str, list[str]]) -> dict[str, list[int]]:
     """Return each channel's positions. Exact names are claimed first, so that t and T, or Co and CO, stay apart."""
     whole = [name.lstrip("#\ufeff").strip() for name in names]
-    bare = [named[1] if (named := NAME_AND_UNIT.fullmatch(name)) else name for name in whole]
+    bare = list(map(_bare, whole))
     matches: dict[str, list[int]] = {}
     for spell, count in ((str, 1), (_fold, 1), (_fold, None)):
         for spellings in (list(map(spell, whole)), list(map(spell, bare))):
@@ -152,6 +161,10 @@ def _match(names: list[str], tags: dict[str, list[str]]) -> dict[str, list[int]]
                 ]:
                     matches[channel] = found
     return matches
+
+
+def _bare(name: str) -> str:
+    return named[1] if (named := NAME_AND_UNIT.fullmatch(name)) else name
 
 
 def _fold(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from faultsmith.data.tables.files import list_files
-from faultsmith.data.tables.notes import Notes
+from faultsmith.data.tables.notes import Notes, listed
 from faultsmith.data.tables.options import Options
 from faultsmith.data.tables.order import put_in_order
 from faultsmith.data.tables.readings import read_file
@@ -55,8 +55,10 @@ def read_record(
     )
 
 
-def read_rows(path: str | Path, columns: Sequence[Column], options: Mapping[str, Any] | None = None) -> Rows:
-    """Read `columns` from a file that has no clock."""
+def read_rows(
+    path: str | Path, columns: Sequence[Column], options: Mapping[str, Any] | None = None, summaries: bool = True
+) -> Rows:
+    """Read `columns` from a file that has no clock. Without `summaries`, a row called Mean or Max is data too."""
     settings, notes, file = Options.parse(options), Notes(), Path(path).expanduser()
     if file.is_dir():
         raise InputError(f"{file} is a folder; give one table")
@@ -65,9 +67,11 @@ def read_rows(path: str | Path, columns: Sequence[Column], options: Mapping[str,
         raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
     list_files(file, settings, notes)
     with _blaming(file):
-        table = read_file(file, columns, 1, "", settings, notes)
+        table = read_file(file, columns, 1, "", settings, notes, summaries)
     runs = None if table.ids is None else np.array(table.ids, dtype=object)[table.runs]
-    return Rows(table.values, runs, table.rows, notes.sentences())
+    if table.unread:
+        notes.say(f"Did not use the columns {listed(table.unread)}.")
+    return Rows(table.values, runs, table.rows, list(table.unread), notes.sentences())
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """One file's rows as runs, times and values in the wanted units, still as they were sampled."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,14 @@ from faultsmith.data.tables.numbers import read_numbers
 from faultsmith.data.tables.options import Options
 from faultsmith.data.tables.record import Column
 from faultsmith.data.tables.stamps import holds_stamps, read_stamps
-from faultsmith.data.tables.units import check_limits, convert
+from faultsmith.data.tables.units import check_basis, check_limits, convert
 from faultsmith.errors import InputError
 
-SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average"}
+SUMMARY = re.compile(
+    r"\s*((grand )?totals?|sum|mean|average|avg|median|(min|max)(imum)?|s\.?d|std|st(d|andard)?\.? ?dev\w*)[\s.:]*",
+    re.IGNORECASE,
+)
+FIRST = "first cell"
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Readings:
     rows: np.ndarray  # row numbers in the file, for messages
     ids: list[str] | None  # None without a run column
     time_unit_assumed: bool
+    unread: Sequence[str] = ()  # the file's other columns
 
     def take(self, picks: np.ndarray) -> "Readings":
         values = {name: column[picks] for name, column in self.values.items()}
@@ -37,9 +43,15 @@ class Readings:
 
 
 def read_file(
-    path: Path, columns: Sequence[Column], dt: float, time_unit: str, options: Options, notes: Notes
+    path: Path,
+    columns: Sequence[Column],
+    dt: float,
+    time_unit: str,
+    options: Options,
+    notes: Notes,
+    summaries: bool = True,
 ) -> Readings:
-    """Read a file. Without a `time_unit`, its rows are only counted."""
+    """Read a file. Without a `time_unit`, its rows are only counted. With `summaries`, totals are dropped."""
     layout = find_layout(open_grids(path, options, notes), columns, time_unit or None, options, notes)
     cells = _data_rows(layout, notes)
     found = [column for column in columns if column.name in cells and not column.text]
@@ -67,7 +79,10 @@ def read_file(
 
     numbers |= {name: cells[name].astype("string").fillna("").str.strip().to_numpy(object) for name in texts}
     readings = Readings(numbers, times, runs, cells.index.to_numpy(), ids, bool(counted) and "time" not in units)
-    untimed, unnamed = np.isnan(times), runs < 0
+    if summaries and (totals := _totals(cells, runs, ids)).any():
+        notes.count("Dropped", totals.sum(), "row", "of totals or statistics")
+        readings = readings.take(~totals)
+    untimed, unnamed = np.isnan(readings.times), readings.runs < 0
     if (untimed | unnamed).all():
         raise InputError(f"no row has a readable {'time' if untimed.all() else 'run id and time'}")
     if (untimed | unnamed).any():
@@ -87,15 +102,20 @@ def read_file(
             notes.say(f"Left out {column.name}, which holds no number.")
             continue
         unit = units.get(column.name, column.unit)
+        check_basis(column, unit)
         values[column.name] = _converted(written, column.name, unit, column.unit, notes)
         check_limits(values[column.name], written, readings.rows, column, unit)
-    return Readings(values, readings.times, readings.runs, readings.rows, ids, readings.time_unit_assumed)
+    return Readings(
+        values, readings.times, readings.runs, readings.rows, ids, readings.time_unit_assumed, layout.unread
+    )
 
 
 def _data_rows(layout: Layout, notes: Notes) -> pd.DataFrame:
     """Return the wanted cells by channel, without empty rows and repeats of the header."""
-    body = layout.grid.body(layout.first_row, len(layout.names), sorted(set(layout.positions.values())), layout.numeric)
-    cells = pd.DataFrame({name: body[position] for name, position in layout.positions.items()}, copy=False)
+    # Without a run or a time, only the first cell can tell a row of totals.
+    positions = layout.positions | ({} if layout.positions.keys() & {"run", "time"} else {FIRST: 0})
+    body = layout.grid.body(layout.first_row, len(layout.names), sorted(set(positions.values())), layout.numeric)
+    cells = pd.DataFrame({name: body[position] for name, position in positions.items()}, copy=False)
     empty, repeated = np.ones(len(cells), bool), np.ones(len(cells), bool)
     for name, position in reversed(layout.positions.items()):
         if not (empty.any() or repeated.any()):
@@ -124,10 +144,16 @@ def _runs(cells: pd.Series, notes: Notes) -> tuple[np.ndarray, list[str]]:
     if (runs >= 0).sum() == len(ids) < len(runs) and ids:
         notes.say("Each run id is written once, so it is carried down to the rows below it.")
         runs = np.maximum.accumulate(runs)
-    for index in [index for index, run in enumerate(ids) if run.lower().rstrip(":") in SUMMARIES]:
-        if (runs == index).sum() == 1:
-            runs = np.where(runs == index, -1, runs)
     return runs, ids
+
+
+def _totals(cells: pd.DataFrame, runs: np.ndarray, ids: list[str] | None) -> np.ndarray:
+    """Mark the rows (row,) that alone have a label such as Total or Mean."""
+    if FIRST in cells and cells[FIRST].dtype.kind == "O":
+        runs, labels = pd.factorize(cells[FIRST])
+        ids = labels.tolist()
+    named = [index for index, label in enumerate(ids or []) if SUMMARY.fullmatch(label)]
+    return np.isin(runs, [index for index in named if (runs == index).sum() == 1])
 
 
 def _converted(written: np.ndarray, name: str, unit: str, wanted: str, notes: Notes) -> np.ndarray:

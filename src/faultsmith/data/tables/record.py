@@ -14,6 +14,7 @@ class Column:
 
     A value more than `slack` outside `limits` is refused; none is clipped. A `held` column, such as
     an input, keeps its last value between readings, where others are interpolated. A `text` column holds names.
+    A `molar` one is a mole fraction or ratio.
     """
 
     name: str
@@ -23,6 +24,7 @@ class Column:
     required: bool = True
     held: bool = False
     text: bool = False
+    molar: bool = False
     aliases: tuple[str, ...] = ()
 
 
@@ -46,6 +48,7 @@ class Rows:
     values: dict[str, np.ndarray]  # the columns that were found, in each Column's unit; NaN where a cell is empty
     runs: np.ndarray | None  # run ids as written, if there are any
     numbers: np.ndarray  # row numbers in the file, for messages
+    unread: list[str]  # the names of the file's other columns
     notes: list[str]
 
 

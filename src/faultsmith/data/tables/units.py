@@ -12,6 +12,7 @@ from faultsmith.errors import InputError
 
 NO_UNIT = {"", "-", "--", "1", "\u2013", "\u2014", "none", "n/a"}
 PLANT_SPELLINGS = {"c": "degC", "f": "degF", "k": "K", "lpm": "L/min", "gpm": "gallon/min", "pct": "%"}
+PLANT_SPELLINGS |= {"bara": "bar", "bar(a)": "bar", "psia": "psi", "mol%": "%", "mol %": "%", "mole%": "%"}
 
 
 def measures(unit: str, wanted: str) -> bool:
@@ -28,10 +29,18 @@ def convert(values: np.ndarray, name: str, unit: str, wanted: str) -> np.ndarray
         raise InputError(
             f"the unit {unit!r} of {name} cannot be converted to {wanted or 'a pure number'}; "
             f"set table.columns.{name}.unit"
+            + " to tonne or short_ton, as in tonne/h"
+            * unit.lower().startswith(("ton", "tph"))
         )
     if _registry().Unit(spelling) == _registry().Unit(wanted):
         return values
     return _registry().Quantity(values, spelling).m_as(wanted)
+
+
+def check_basis(column: Column, unit: str) -> None:
+    """Refuse shares by mass where moles are wanted. To pint, both are pure numbers."""
+    if column.molar and re.search(r"(g|lb|t)\s*/", unit, re.IGNORECASE):
+        raise InputError(f"{column.name} is in {unit}, by mass; give it by moles")
 
 
 def check_limits(values: np.ndarray, written: np.ndarray, rows: np.ndarray, column: Column, unit: str) -> None:
@@ -73,13 +82,17 @@ def _spelling(unit: str, wanted: str) -> str | None:
     plain = unicodedata.normalize("NFKC", unit.replace("\u00ba", "\u00b0")).replace("\u2212", "-").strip()
     if plain.lower() in NO_UNIT:
         return "" if not wanted else None
+    if re.search(r"\btons?\b", plain, re.IGNORECASE):  # short, long or metric
+        return None
+    plain = re.sub(r"\bmt\b(?=\s*/)", "t", plain, flags=re.IGNORECASE)  # to pint, a thousandth of a tonne
     plain = re.sub(r"(?<=[A-Za-z])(-?[123])\b", r"**\1", plain)
     short = re.sub(r"^(deg(rees?)?|\u00b0)[\s._]*", "", plain.lower())
     # Letter case is given up last, as it is all that tells MW from mW.
     for spelling in (PLANT_SPELLINGS.get(short, plain), plain, short, wanted if short == wanted.lower() else short):
         try:
-            if _registry().Unit(spelling).is_compatible_with(wanted):
-                return spelling
+            if (known := _registry().Unit(spelling)).is_compatible_with(wanted):
+                difference = wanted.startswith("delta_") and str(known) in ("degree_Celsius", "degree_Fahrenheit")
+                return f"delta_{known}" if difference else spelling
         except Exception:  # pint's parser lets errors of many types through
             continue
     return None

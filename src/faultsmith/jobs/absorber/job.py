@@ -1,5 +1,6 @@
 """The training job of an absorber model."""
 
+import logging
 from pathlib import Path
 
 import torch
@@ -17,6 +18,8 @@ from faultsmith.jobs.folders import table_files
 from faultsmith.neural_ode.ensemble import build_ensemble
 from faultsmith.neural_ode.module import EnsembleModule
 from faultsmith.processes.absorber import Absorber
+
+log = logging.getLogger(__name__)
 
 
 class AbsorberJob(Job):
@@ -59,4 +62,6 @@ class AbsorberJob(Job):
         metrics, predictions, members = score(network, self.runs, self.counts, self.kept_out, self.spec["ensemble"])
         write_table(folder / "predictions.csv", [predictions])
         write_table(folder / "members.csv", [members])
+        if metrics["r2"] < 0:
+            log.warning("R2 is %.3g: on runs that it did not see, the model is worse than their mean", metrics["r2"])
         return metrics, {"parity": figures.parity({self.spec["name"]: predictions})}

@@ -31,7 +31,7 @@ def table_columns(required: Sequence[str], optional: Sequence[str] = ()) -> list
         species, _, end = name.partition("_")
         alias = f"Final_{PHASES[species]} Inlet" if end == "in" else f"{PHASES[species]} Outlet_{end}"
         slack = 0 if end == "in" else SLACK[species]
-        columns.append(Column(name, "", LIMITS[species], slack, required=name in required, aliases=(alias,)))
+        columns.append(Column(name, "", LIMITS[species], slack, name in required, molar=True, aliases=(alias,)))
     return columns
 
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from faultsmith.config import Config
 from faultsmith.files import write_json
+from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.tabular import boosted
-from faultsmith.jobs.flowsheet.job import source_files, test
-from faultsmith.jobs.flowsheet.samples import Dataset, datasets
+from faultsmith.jobs.flowsheet.job import score_tests, source_files
+from faultsmith.jobs.flowsheet.samples import datasets
 from faultsmith.jobs.folders import claim
 
 log = logging.getLogger(__name__)
@@ -19,12 +20,13 @@ log = logging.getLogger(__name__)
 def run(settings: Config, folder: Path) -> None:
     """Fit and score, unless `folder` holds the result."""
 
-    def predict(each: Dataset, points: np.ndarray) -> np.ndarray:
-        return boosted(each.sheet, each.split("train", settings["data"]), points, settings["model"], settings["seed"])
+    def predict(sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
+        train = found[sheet.name].split("train", settings["data"])
+        return boosted(sheet, train, points, settings["model"], settings["seed"])
 
     with claim(folder, settings, source_files(settings)):
         if not (folder / "metrics.json").exists():
             log.info("Boosting in %s", folder)
             found, started = datasets(settings), time.monotonic()
-            metrics = test(predict, found.values(), settings["data"], folder)
+            metrics = score_tests(predict, found.values(), settings["data"], folder)
             write_json(folder / "metrics.json", metrics | {"training_seconds": time.monotonic() - started})

@@ -13,6 +13,7 @@ from faultsmith.errors import InputError
 from faultsmith.evaluation.intervals import prefixed
 from faultsmith.flowsheet.module import SurrogateModule
 from faultsmith.flowsheet.scores import score_streams
+from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.streams import PROPERTIES
 from faultsmith.flowsheet.surrogate import build_surrogate, surrogate_class
 from faultsmith.jobs import checkpoints
@@ -62,9 +63,11 @@ class SurrogateJob(Job):
             raise InputError(f"model={spec['name']} cannot be carried over to another flowsheet")
         if path := settings["pretrained"]:
             then = checkpoints.load(path, cls.role).model
-            if changed := [
+            changed = [
                 f"model.{key}={then.get(key)}" for key in cls.structure.split() if then.get(key) != spec.get(key)
-            ]:
+            ]
+            if changed:
+                changed = changed if then["name"] == spec["name"] else [f"model={then['name']}"]
                 raise InputError(f"{path} was trained with {', '.join(changed)}; fine-tune it with the same")
         return settings, source_files(settings)
 
@@ -75,9 +78,7 @@ class SurrogateJob(Job):
 
     def score(self, checkpoint: checkpoints.Checkpoint, folder: Path) -> Scores:
         network = checkpoint.fill(self.module.network)
-        return test(
-            lambda each, points: network.predict(each.sheet, points), self.tested, self.settings["data"], folder
-        ), {}
+        return score_tests(network.predict, self.tested, self.settings["data"], folder), {}
 
 
 def source_files(settings: Config) -> list[Path]:
@@ -89,19 +90,19 @@ def divide(found: dict[str, Dataset], data: Config) -> tuple[list[Dataset], list
     """Return the flowsheets to train on, and those to test on."""
     unseen = data["unseen"]
     if not isinstance(unseen, list) or not set(map(str, unseen)) < found.keys():
-        raise InputError(f"data.unseen must list some, but not all, of {', '.join(found)}")
+        raise InputError(f"data.unseen must list by name some, but not all, of {', '.join(found)}")
     trained = [each for name, each in found.items() if name not in unseen]
     return trained, [found[name] for name in unseen] or trained
 
 
-def test(
-    predict: Callable[[Dataset, np.ndarray], np.ndarray], tested: Iterable[Dataset], data: Config, folder: Path
+def score_tests(
+    predict: Callable[[Flowsheet, np.ndarray], np.ndarray], tested: Iterable[Dataset], data: Config, folder: Path
 ) -> dict[str, float]:
     """Write predictions.parquet for the test samples. Return each flowsheet's scores, and their means."""
     scores, frames = {}, []
     for each in tested:
         points, true, labels = each.split("test", data)
-        predicted = predict(each, points)
+        predicted = predict(each.sheet, points)
         scores[each.sheet.name] = score_streams(each.sheet, predicted, true)
         truth = {f"true_{name}": true[..., index].ravel() for index, name in enumerate(PROPERTIES)}
         frames.append(stream_frame(each.sheet, labels, predicted, {}).assign(**truth))

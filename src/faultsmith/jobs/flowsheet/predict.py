@@ -30,7 +30,10 @@ def frames(checkpoint: Checkpoint, settings: Config, folder: Path | None) -> Ite
     """Yield a row for each stream of each case. Set-points that are not given lie in the middle of their ranges."""
     predictor = Predictor(checkpoint, settings["flowsheet"])
     sheet, columns = predictor.sheet, set_point_columns([predictor.sheet])
-    given, labels = read_cases(settings, columns, checkpoint.about["process"]["table"])
+    constant = [
+        f"{name}.{key}" for name, numbers in sheet.settings(np.empty((0, len(columns)))).items() for key in numbers
+    ]
+    given, labels = read_cases(settings, columns, checkpoint.about["process"]["table"], constant)
     points = sheet.at(np.full((len(labels), len(columns)), 0.5))
     for index, column in enumerate(columns):
         points[:, index] = given.get(column.name, points[:, index])

@@ -9,6 +9,7 @@ import pandas as pd
 from faultsmith.config import Config
 from faultsmith.data.tables import Column
 from faultsmith.errors import InputError
+from faultsmith.flowsheet.agreement import check_agreement
 from faultsmith.flowsheet.catalogue import quantity
 from faultsmith.flowsheet.sheet import Flowsheet
 from faultsmith.flowsheet.streams import COLUMNS, EMPTY, FRACTIONS, MASS, SPECIES, Samples
@@ -16,13 +17,13 @@ from faultsmith.jobs.cases import read_table
 
 log = logging.getLogger(__name__)
 STREAM_COLUMNS = [
-    Column("run", "", (0, 0), text=True, aliases=("sample", "case", "run id", "sample id", "case id")),
+    Column("run", "", (0, 0), text=True),
     Column("stream", "", (0, 0), text=True, aliases=("stream name", "stream id")),
     Column("flowsheet", "", (0, 0), required=False, text=True),
     Column("T", "K", (200, 3500), aliases=("temperature",)),
     Column("P", "bar", (1e-3, 1000), aliases=("pressure",)),
     Column("mass_flow", "kg/h", (0, 1e10), aliases=("mass flows", "mass flow rate")),
-    *(Column(name, "", (0, 1), 1e-6, aliases=(f"x_{name}",)) for name in SPECIES),
+    *(Column(name, "", (0, 1), 1e-6, required=False, molar=True, aliases=(f"x_{name}",)) for name in SPECIES),
     Column("vapour", "", (0, 1), 1e-6, required=False, aliases=("vapor", "vapour fraction", "vapor fraction")),
 ]
 STRAY = 0.01  # the mole fraction past which a species that cannot be in a stream is worth a warning
@@ -111,7 +112,10 @@ def _samples(sheet: Flowsheet, frame: pd.DataFrame) -> Samples:
     x, empty = np.nan_to_num(streams[..., FRACTIONS]).clip(0), streams[..., MASS] <= EMPTY
     if (wrong := ((np.abs(x.sum(2) - 1) > 0.01) & (streams[..., MASS] > EMPTY))[run, place]).any():
         whole = x.sum(2)[run, place][wrong][0]
-        raise InputError(f"the mole fractions in row {frame.index[wrong][0]} add up to {whole:.3g}, not 1")
+        raise InputError(
+            f"the mole fractions in row {frame.index[wrong][0]} add up to {whole:.3g}, not 1"
+            + "".join(f"; no column has {name}" for name in SPECIES if name not in frame)
+        )
     streams[..., FRACTIONS] = x / np.maximum(x.sum(2, keepdims=True), 1e-300)
     streams[empty, :MASS] = np.where(np.isnan(streams[empty, :MASS]), [300, 1], streams[empty, :MASS])
     for stream, species in np.argwhere((x > STRAY).any(0) & ~sheet.present)[:3]:
@@ -127,4 +131,5 @@ def _samples(sheet: Flowsheet, frame: pd.DataFrame) -> Samples:
         log.warning(
             "Left out %d runs of %s that lack a value, such as run %s", (~whole).sum(), sheet.name, labels[~whole][0]
         )
-    return samples.take(whole)
+    check_agreement(sheet, samples := samples.take(whole))
+    return samples

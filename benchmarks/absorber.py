@@ -11,7 +11,7 @@ from faultsmith.data.simulation import stream
 from faultsmith.neural_ode.ensemble import Sample, build_ensemble
 from faultsmith.processes.absorber import Absorber
 
-SEEDS, ALONE = 20, 3
+SEEDS, ALONE = 100, 3  # one seed's kl is a fifth off, so a mean needs many
 
 
 def batching():

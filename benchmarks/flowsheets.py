@@ -25,7 +25,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         brief = [f"process.flowsheets=[{','.join(NAMES)}]", "data.samples=200", "model.steps=300", "logger=csv"]
         outcomes = {
-            name: faultsmith.train(name, f"{folder}/{name}", overrides=brief) for name in ("balanced", "procgnn")
+            name: faultsmith.train(name, f"{folder}/{name}", overrides=brief) for name in ("balanced", "procgnn", "mlp")
         }
         trained = {name: checkpoints.load(each.folder, checkpoints.SURROGATE) for name, each in outcomes.items()}
     print(f"Seconds for {COUNT:,} feasible samples, then microseconds a sample")

@@ -15,6 +15,7 @@ import faultsmith
 from faultsmith.jobs.train import Keeper
 
 MODELS = ("pgcddpm", "gru", "node", "procgnn", "balanced")
+WARM_UP, TIMED = 50, 400
 SMALL = ["data.collocation_runs=512", "data.scored_runs=8", "data.test_runs=8"]
 OVERRIDES = {"pgcddpm": SMALL, "gru": ["data.per_class={observed:40,added:40,validation:8,test:8}"]}
 
@@ -50,14 +51,15 @@ def overhead(model):
         stamps.append((time.perf_counter(), clock["work"]))
 
     with mock.patch.multiple(Keeper, on_train_start=begin, on_train_batch_end=end):
-        train(model, 120)
-    whole, work = (last - first for first, last in zip(stamps[19], stamps[-1], strict=True))
-    print(f"{model:10} {10 * whole:6.1f} ms a step, of which {1 - work / whole:.1%} is Lightning, logging and data")
+        train(model, WARM_UP + TIMED)
+    whole, work = (last - first for first, last in zip(stamps[WARM_UP - 1], stamps[-1], strict=True))
+    print(f"{model:10} {1000 * whole / TIMED:6.1f} ms a step; Lightning, logging and data: {1 - work / whole:.1%}")
 
 
 def devices(model):
-    times = {count: train(model, 300, f"trainer.devices={count}")["training_seconds"] for count in (1, 2)}
-    print(f"{model:10} 300 steps: {times[1]:.1f} s in one process, {times[2]:.1f} s in two")
+    batch = ["model.batch_size=40"] * (model == "procgnn")  # which ten flowsheets and two ranks share evenly
+    times = {count: train(model, 1000, f"trainer.devices={count}", *batch)["training_seconds"] for count in (1, 2)}
+    print(f"{model:10} 1,000 steps: {times[1]:.1f} s in one process, {times[2]:.1f} s in two")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from faultsmith.flowsheet.extra import library
-from faultsmith.flowsheet.graph import Graph, GraphNetwork, plain
+from faultsmith.flowsheet.graph import Graph
+from faultsmith.flowsheet.graph_network import GraphNetwork, plain
 from faultsmith.flowsheet.sheet import Flowsheet
 
 geometric = library("torch_geometric")

@@ -1,18 +1,17 @@
 """Flowsheets as ProcGNN sees them: units are nodes, streams are edges, and all outlets enter one node."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from scipy.special import logit
+from torch import Tensor
 
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.catalogue import TYPES
-from faultsmith.flowsheet.direct import Direct
 from faultsmith.flowsheet.sheet import Flowsheet
-from faultsmith.flowsheet.streams import H2O, N2, O2, Samples
-from faultsmith.flowsheet.surrogate import Examples
+from faultsmith.flowsheet.streams import H2O, N2, O2, SPECIES
 
 # Weights depend on these orders.
 EXCHANGERS = ("hot_T", "cold_T", "approach")
@@ -111,112 +110,18 @@ def operating_values(sheet: Flowsheet, points: np.ndarray, ratios: bool) -> tupl
         for order, (key, value) in enumerate(found.items()):
             slot = f"share {order}" if key.startswith("to_") else ALIASES.get(key, key)
             if slot in SLOTS:
-                values[:, index, SLOTS.index(slot)] = (
-                    np.log(value + 1e-6) if key in ("P", "tail_P", "others", "ratio") else value
-                )
+                values[:, index, SLOTS.index(slot)] = _stretched(key, value)
             elif (name, key) in varied:
                 raise InputError(f"the graph networks have no input for {name}.{key}; fix it, or use model=balanced")
     return torch.from_numpy(values), torch.from_numpy(_logarithm(totals)[:, None]).float()
 
 
+def _stretched(key: str, value: np.ndarray) -> np.ndarray:
+    """Put a setting on the scale on which it acts. A separator's shares matter near 1 as they do near 0."""
+    if key in (*SPECIES, "others"):
+        return logit(value.clip(1e-6, 1 - 1e-6))
+    return np.log(value) if key in ("P", "tail_P", "ratio") else value
+
+
 def _logarithm(flows: np.ndarray) -> np.ndarray:
     return np.log(np.where(flows > 1e-9, flows, np.nan))
-
-
-def block(*sizes: int, dropout: float) -> nn.Sequential:
-    """Return Linear, LayerNorm, GELU, dropout, Linear."""
-    inputs, hidden, outputs = sizes
-    return nn.Sequential(
-        nn.Linear(inputs, hidden), nn.LayerNorm(hidden), nn.GELU(), nn.Dropout(dropout), nn.Linear(hidden, outputs)
-    )
-
-
-def plain(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    """Return Linear, GELU, Linear."""
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
-
-
-class GraphNetwork(Direct):
-    """The encoders, the decoder and the three heads. A subclass writes `propagate`.
-
-    Tensors are (node or edge, sample, feature). Sizes are the published ones at a width of 384, and scale with it.
-    """
-
-    centre: Tensor  # of the values: (token, slot), and a last row for the feeds' totals
-    spread: Tensor
-
-    def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
-        super().__init__(spec, sheets)
-        width, dropout = spec["width"], spec["dropout"]
-        self.node_role, self.node_token = nn.Embedding(3, 32), nn.Embedding(len(TOKENS), 24)
-        self.operating = plain(2 * len(SLOTS), 64, 64)
-        self.node_encoder = block(120, width, width, dropout=dropout)
-        self.edge_role, self.edge_id, self.structure = (
-            nn.Embedding(3, 24),
-            nn.Embedding(STREAM_IDS, 32),
-            nn.Embedding(3, 16),
-        )
-        self.edge_encoder = block(72, width, width, dropout=dropout)
-        self.feed_encoder = plain(2 * len(FEEDS), 32, 64)
-        self.decoder = block(4 * width + 64, 2 * width, width, dropout=dropout).append(nn.LayerNorm(width))
-        thin, wide = max(width // 4, 32), max(width // 3, 48)
-        self.heads = nn.ModuleList([plain(width, thin, 2), plain(width, thin, 1), plain(width, wide, 7)])
-        self.register_buffer("centre", torch.zeros(len(TOKENS) + 1, len(SLOTS)))
-        self.register_buffer("spread", torch.zeros(len(TOKENS) + 1, len(SLOTS)))
-        self.graphs: dict[tuple, Graph] = {}
-
-    def propagate(self, nodes: Tensor, edges: Tensor, graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the nodes, the edges, which have one sample, and each flowsheet's summary (sheet, sample, width)."""
-        raise NotImplementedError
-
-    def inputs(self, sheet: Flowsheet, points: np.ndarray) -> Examples:
-        return operating_values(sheet, points, self.spec.get("ratios", True))
-
-    def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
-        train = super().prepare(samples)
-        graphs = [build_graph([sheet], torch.device("cpu")) for sheet in self.sheets]
-        for token in (~self.spread.any(1)).nonzero().flatten().tolist():
-            if token == len(TOKENS):
-                values = nn.functional.pad(torch.cat([group[1][:, 0] for group in train]), (0, len(SLOTS) - len(FEEDS)))
-            else:
-                parts = zip(train, graphs, strict=True)
-                values = torch.cat([group[0][:, graph.node_token == token].flatten(0, 1) for group, graph in parts])
-            self.centre[token] = values.nanmean(0).nan_to_num()
-            spread = (values - self.centre[token]).square().nanmean(0).sqrt()
-            self.spread[token] = spread.maximum(1e-2 * self.centre[token].abs()).nan_to_num()
-        return train
-
-    def _masked(self, values: Tensor, tokens: Tensor | slice) -> Tensor:
-        """Return z-scores and their masks. A value of a kind that training never saw counts as none."""
-        centre, spread = (part[tokens, None, : values.shape[2]] for part in (self.centre, self.spread))
-        known = values.transpose(0, 1).isfinite() & (spread > 0)
-        return torch.cat([((values.transpose(0, 1) - centre) / spread).where(known, 0), known], dim=2)
-
-    def codes(self, sheets: Sequence[Flowsheet], *inputs: Tensor) -> Tensor:
-        values, feeds = inputs
-        if (key := (*sheets, values.device)) not in self.graphs:
-            self.graphs[key] = build_graph(sheets, values.device)
-        graph = self.graphs[key]
-        fixed = torch.cat([self.node_role(graph.node_role), self.node_token(graph.node_token)], dim=1)
-        nodes = joined(self.node_encoder, fixed[:, None], self.operating(self._masked(values, graph.node_token)))
-        parts = [self.edge_role(graph.edge_role), self.edge_id(graph.edge_id), self.structure(graph.edge_role)]
-        nodes, edges, summary = self.propagate(nodes, self.edge_encoder(torch.cat(parts, dim=1))[:, None], graph)
-        whole = torch.cat([summary, self.feed_encoder(self._masked(feeds, slice(-1, None)))], dim=2)
-        ends = (nodes.index_select(0, end) for end in (graph.source, graph.target))
-        streams = joined(self.decoder, *ends, edges, whole.index_select(0, graph.node_sheet[graph.source]))
-        state, flow, logits = (head(streams) for head in self.heads)
-        # The softmax has a temperature of 0.5.
-        return self.unscaled(torch.cat([state, flow, 2 * logits], dim=2)).transpose(0, 1)
-
-
-def joined(network: Any, *parts: Tensor) -> Tensor:
-    """Apply layers to the concatenation of `parts`. A part that all samples share is multiplied once."""
-    first, *rest = network
-    weights = first.weight.split([part.shape[2] for part in parts], dim=1)
-    shared = sum(
-        (part @ weight.T for part, weight in zip(parts, weights, strict=True) if part.shape[1] == 1), first.bias
-    )
-    x = sum((part @ weight.T for part, weight in zip(parts, weights, strict=True) if part.shape[1] > 1), shared)
-    for layer in rest:
-        x = layer(x)
-    return x

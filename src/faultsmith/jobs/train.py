@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from faultsmith.config import Config
@@ -157,6 +158,8 @@ def _trainer(settings: Config, folder: Path) -> Trainer:
         "check_val_every_n_epoch": None,
         "num_sanity_val_steps": 0,
     }
+    if options["devices"] > 1:  # buffers hold scaling, which is the same on all ranks
+        fixed["strategy"] = DDPStrategy(broadcast_buffers=False)
     try:
         return Trainer(**(fixed | options))
     except (MisconfigurationException, ValueError) as error:
@@ -190,4 +193,5 @@ def _quiet_lightning() -> Iterator[None]:
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
+        warnings.filterwarnings("ignore", "Grad strides do not match")  # of 1 x 1 kernels, whose strides mean nothing
         yield

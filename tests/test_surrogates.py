@@ -70,6 +70,19 @@ def test_flowsheets_and_samples_in_one_batch_do_not_mix(samples, model):
     assert ((network.predict(SHEETS[2], samples[2].points)[..., 3:] > 0) == SHEETS[2].present).all()
 
 
+def test_an_empty_stream_is_taught_to_carry_next_to_nothing(samples):
+    sheet, part = SHEETS[1], samples[1]
+    empty = [stream.name for stream in sheet.streams].index("LIQ")
+    assert not part.streams[:, empty, 2].any()
+    network = build_surrogate(spec("mlp"), [sheet])
+    (batch,), optimizer = network.prepare([part]), torch.optim.Adam(network.parameters(), 0.01)
+    for _ in range(60):
+        optimizer.zero_grad()
+        network.losses(batch, 0)["loss"].backward()
+        optimizer.step()
+    assert (network.predict(sheet, part.points)[:, empty, 2] < 2e-3 * part.streams[..., 2].mean(1)).all()
+
+
 def test_procgnns_penalties_come_in_after_a_supervised_start(samples):
     network = build_surrogate(spec("procgnn"), SHEETS)
     batch = tuple(torch.cat(parts, dim=1) for parts in zip(*network.prepare(samples), strict=True))

@@ -1,4 +1,4 @@
-# The LSTM baseline. The same settings as the GRU's did best on simulated runs.
+# The LSTM baseline. The report's settings were not logged, so it has the GRU's.
 defaults: [absorber_gru, _self_]
 
 name: absorber_lstm

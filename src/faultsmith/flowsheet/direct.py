@@ -16,6 +16,7 @@ from faultsmith.flowsheet.streams import EMPTY, FRACTIONS, MASS, PROPERTIES, Sam
 from faultsmith.flowsheet.surrogate import Examples, Surrogate
 
 TRACE = 1e-6  # added to a mole fraction before its logarithm
+SLIGHT = 1e-3  # of the streams' mean flow
 OUTLET_WEIGHT = 5
 PHASES = ((7 / 30, 1.0), (5 / 30, 0.5))  # from which share of the training the penalties count, and how much
 CHUNK = 256
@@ -90,9 +91,11 @@ class Direct(Surrogate):
             rows, wanted = decode(codes, present, self.spec["logarithmic"]), encode(true, self.spec["logarithmic"])
             flowing = true[..., MASS] > EMPTY
             state = self._robust((codes[..., :MASS] - wanted[..., :MASS]) / self.std[:MASS]).sum(-1)
-            flow = self._robust(codes[..., MASS] - wanted[..., MASS])
+            # An empty stream's flow need only be slight. Left free, it would take a full stream's.
+            surplus = (codes[..., MASS] - 2 * (SLIGHT * true[..., MASS].mean(1, keepdim=True)).log()).relu()
+            flow = self._robust(torch.where(flowing, codes[..., MASS] - wanted[..., MASS], surplus))
             makeup = self._robust((rows[..., FRACTIONS] + TRACE).log() - wanted[..., FRACTIONS]).mean(-1)
-            terms = {"data": (weights * (state / 3 + flowing * (2 * flow / 3 + makeup))).mean()}
+            terms = {"data": (weights * (state / 3 + 2 * flow / 3 + flowing * makeup)).mean()}
             total, strength = terms["data"], next((share for start, share in PHASES if progress >= start), 0)
             if any(self.spec["penalties"].values()):
                 predicted, truth = balances.totals(rows * flowing[..., None]), balances.totals(true)

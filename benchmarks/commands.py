@@ -15,6 +15,12 @@ import pandas as pd
 import faultsmith
 from faultsmith.data.writing import write_table
 
+# The model, the setting that sizes its data, that setting's usual value, and other settings.
+TRAININGS = [
+    ("pgcddpm", "data.train_runs", 130, ["trainer.max_steps=100"]),
+    ("hybrid", "data.runs", 30, []),
+    ("balanced", "data.samples", 2000, ["process=P04", "trainer.max_steps=1000"]),
+]
 # A child's peak memory starts at its parent's, so a small process stands between.
 LAUNCHER = """
 import os, subprocess, sys
@@ -37,7 +43,7 @@ def command(*arguments):
 
 
 def row(label, arguments, call=None):
-    elapsed, memory, code, errors = command(*arguments, *["out=out.parquet"] * bool(call))
+    elapsed, memory, code, errors = command(*arguments, *["out=out.parquet"] * (bool(call) and arguments[0] != "train"))
     if call and code:
         sys.exit(errors)
     start = time.perf_counter()
@@ -75,6 +81,14 @@ def main():
                     f"simulate {process}, {size:,}",
                     ["simulate", f"runs={size}", *options],
                     partial(faultsmith.simulate, size, overrides=options),
+                )
+        for model, key, usual, more in TRAININGS:
+            for size in (max(usual // 10, 8), usual, 10 * usual):
+                options = [f"{key}={size}", "logger=csv", *more]
+                row(
+                    f"train {model}, {key}={size}",
+                    ["train", f"model={model}", *options],
+                    partial(faultsmith.train, model, overrides=[*options, "cache=unshared"]),
                 )
         for size in (1, 512, largest // 10, largest):
             row(

@@ -75,7 +75,7 @@ def flowsheet(sheet: Flowsheet, streams: np.ndarray) -> Figure:
     for stream in sheet.streams:
         (across, down) = np.subtract(places[stream.target], places[stream.source])
         # Within a lane, swing far enough to the left to clear the units between.
-        bend = 0.12 * (abs(down) > 1) if across or down == 1 else 1.5 / (RANK * down)
+        bend = (0.6 if down < 0 else 0.12 * (down > 1)) if across or down == 1 else 1.3 / (RANK * down)
         join(stream.source, stream.target, arrowstyle="-|>", color="0.25", connectionstyle=f"arc3,rad={bend}")
     for name, node in sheet.nodes.items():
         lines = [

@@ -79,7 +79,7 @@ def read_file(
 
     numbers |= {name: cells[name].astype("string").fillna("").str.strip().to_numpy(object) for name in texts}
     readings = Readings(numbers, times, runs, cells.index.to_numpy(), ids, bool(counted) and "time" not in units)
-    if summaries and (totals := _totals(cells, runs, ids)).any():
+    if summaries and (totals := _totals(runs, ids) | _totals(*_first_words(cells))).any():
         notes.count("Dropped", totals.sum(), "row", "of totals or statistics")
         readings = readings.take(~totals)
     untimed, unnamed = np.isnan(readings.times), readings.runs < 0
@@ -112,8 +112,10 @@ def read_file(
 
 def _data_rows(layout: Layout, notes: Notes) -> pd.DataFrame:
     """Return the wanted cells by channel, without empty rows and repeats of the header."""
-    # Without a run or a time, only the first cell can tell a row of totals.
-    positions = layout.positions | ({} if layout.positions.keys() & {"run", "time"} else {FIRST: 0})
+    # Where no missing time gives a row of totals away, its first cell may.
+    positions = layout.positions | (
+        {} if "time" in layout.positions or layout.positions.get("run") == 0 else {FIRST: 0}
+    )
     body = layout.grid.body(layout.first_row, len(layout.names), sorted(set(positions.values())), layout.numeric)
     cells = pd.DataFrame({name: body[position] for name, position in positions.items()}, copy=False)
     empty, repeated = np.ones(len(cells), bool), np.ones(len(cells), bool)
@@ -147,11 +149,15 @@ def _runs(cells: pd.Series, notes: Notes) -> tuple[np.ndarray, list[str]]:
     return runs, ids
 
 
-def _totals(cells: pd.DataFrame, runs: np.ndarray, ids: list[str] | None) -> np.ndarray:
+def _first_words(cells: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    if FIRST not in cells or cells[FIRST].dtype.kind != "O":
+        return np.zeros(len(cells), int), []
+    codes, words = pd.factorize(cells[FIRST])
+    return codes, words.tolist()
+
+
+def _totals(runs: np.ndarray, ids: list[str] | None) -> np.ndarray:
     """Mark the rows (row,) that alone have a label such as Total or Mean."""
-    if FIRST in cells and cells[FIRST].dtype.kind == "O":
-        runs, labels = pd.factorize(cells[FIRST])
-        ids = labels.tolist()
     named = [index for index, label in enumerate(ids or []) if SUMMARY.fullmatch(label)]
     return np.isin(runs, [index for index in named if (runs == index).sum() == 1])
 

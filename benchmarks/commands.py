@@ -88,7 +88,7 @@ def main():
                 row(
                     f"train {model}, {key}={size}",
                     ["train", f"model={model}", *options],
-                    partial(faultsmith.train, model, overrides=[*options, "cache=unshared"]),
+                    partial(faultsmith.train, model, overrides=[*options, "cache=unshared"]),  # so it simulates too
                 )
         for size in (1, 512, largest // 10, largest):
             row(

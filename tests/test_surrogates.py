@@ -225,9 +225,13 @@ def test_a_recycle_without_a_way_out_is_an_error_and_no_table(untrained):
     units = {"IN": {"type": "feed", "composition": {"H2": 0.5, "N2": 0.5}, "flow": [1, 2]}, "MIX": {"type": "mixer"}}
     units |= {"SEP": {"type": "separator", "H2": 0.9, "others": 0}, "OUT": {"type": "outlet"}}
     sheet = Flowsheet({"name": "trap", "units": units, "streams": ["IN > MIX > SEP > OUT", "SEP.tail > MIX"]})
-    assert simulate(sheet, np.ones((1, 1))).faults[0] == "the loops do not converge"
-    with pytest.raises(faultsmith.NumericalError, match="add a purge"):
-        untrained.predict(sheet, np.ones((1, 1)))
+    faults = simulate(sheet, np.linspace(1, 2, 200)[:, None]).faults
+    assert all(faults)
+    assert faults[0] == "the loops do not converge"
+    for seed, size in ((0, 0.01), (11, 0.3), (13, 0.3)):  # the last two lead to a guess too large to change
+        torch.nn.init.normal_(untrained.last, std=size, generator=torch.Generator().manual_seed(seed))
+        with pytest.raises(faultsmith.NumericalError, match="add a purge"):
+            untrained.predict(sheet, np.ones((1, 1)))
 
 
 def test_the_study_tests_every_model_on_the_same_unseen_samples(tmp_path):

@@ -10,6 +10,7 @@ from faultsmith.flowsheet.streams import FLOWS, VAPOUR, P, T, total
 from faultsmith.flowsheet.wiring import Node
 
 MEMORY = 7  # past sweeps that Anderson's method combines: as many as a recycle has species
+LARGEST_RECYCLE = 1e4  # times all the feeds
 # (node, its inlets, a hot inlet that it approaches, the heat that its partners took up) -> outlets, and its own heat
 Solve = Callable[
     [Node, list[np.ndarray], np.ndarray | None, np.ndarray | float], tuple[list[np.ndarray], np.ndarray | None]
@@ -77,7 +78,14 @@ def settle(sheet: Flowsheet, solve: Solve, start: list[np.ndarray], tolerance: f
                 sound = (guess[:, :VAPOUR] >= 0.2 * plain[:, :VAPOUR]).all(1, keepdims=True)
                 states[index] = np.where(sound, guess, plain)
                 stale.add(sheet.streams[index].target)
-    return Settled(states, heats, ~moved & np.all([np.isfinite(state).all(1) for state in states], axis=0))
+    return Settled(states, heats, ~moved & _bounded(sheet, states))
+
+
+def _bounded(sheet: Flowsheet, states: list[np.ndarray]) -> np.ndarray:
+    """A trapped species can be guessed so high that a sweep adds nothing to it, which looks like convergence."""
+    fed = sum(total(states[node.outlets[0]][:, FLOWS]) for node in sheet.order if node.type == "feed")
+    small = [total(states[index][:, FLOWS]) <= LARGEST_RECYCLE * fed for index in sheet.recycles]
+    return np.all([*small, *(np.isfinite(state).all(1) for state in states)], axis=0)
 
 
 def _scale(state: np.ndarray) -> np.ndarray:

@@ -7,9 +7,9 @@ import torch
 
 import faultsmith
 from faultsmith import config
-from faultsmith.data.simulation import stream
-from faultsmith.neural_ode.ensemble import Sample, build_ensemble
-from faultsmith.processes.absorber import Absorber
+from faultsmith.absorber.column import Absorber
+from faultsmith.absorber.networks.ensemble import Sample, build_ensemble
+from faultsmith.records.simulation import stream
 
 SEEDS, ALONE = 100, 3  # one seed's kl is a fifth off, so a mean needs many
 

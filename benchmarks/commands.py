@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import faultsmith
-from faultsmith.data.writing import write_table
+from faultsmith.records.writing import write_table
 
 # The model, the setting that sizes its data, that setting's usual value, and other settings.
 TRAININGS = [

@@ -7,10 +7,10 @@ from collections import Counter
 import numpy as np
 
 import faultsmith
-from faultsmith.flowsheet.simulator import feasible_samples, simulate
-from faultsmith.jobs import checkpoints
-from faultsmith.jobs.flowsheet.sheets import load_sheets
-from faultsmith.jobs.flowsheet.surrogates import Predictor
+from faultsmith.flowsheet.description.sheets import load_sheets
+from faultsmith.flowsheet.simulator.steady_state import feasible_samples, simulate
+from faultsmith.flowsheet.trained import Predictor
+from faultsmith.training import checkpoints
 
 NAMES, COUNT = ["P01", "P06", "P10", "R01"], 10_000
 

@@ -8,12 +8,12 @@ from diffusers import DDPMScheduler, DPMSolverMultistepScheduler, UNet1DModel
 
 import faultsmith
 from faultsmith import config
-from faultsmith.data.runs import Runs
-from faultsmith.data.simulation import draw_conditions, simulate_region, stream
 from faultsmith.diffusion.denoiser import Denoiser
-from faultsmith.diffusion.generator import Generator
-from faultsmith.evaluation.generation import Replayed
-from faultsmith.jobs import checkpoints
+from faultsmith.diffusion.generator import Generator, open_generator
+from faultsmith.diffusion.scores import Replayed
+from faultsmith.records.runs import Runs
+from faultsmith.records.simulation import draw_conditions, simulate_region, stream
+from faultsmith.training import checkpoints
 
 
 class Peer:
@@ -107,7 +107,7 @@ def main():
     (peer := Peer(process)).train(observed, solved, settings["model"], seconds, arguments.rate)
     measure("diffusers", peer, 2048)
     for label, physics in (("network alone", False), ("default", True)):
-        measure(label, checkpoint.generator(sampler | {"physics": physics}), 2048)
+        measure(label, open_generator(checkpoint, sampler | {"physics": physics}), 2048)
     # Speed does not depend on the weights, so the paper's network is left untrained.
     paper = config.load("train", ["experiment=paper"])["model"]
     measure("paper, 1,000 steps", Generator(process, Denoiser(process, paper), sampler | paper["sampler"]), 32, False)

@@ -12,12 +12,12 @@ from pathlib import Path
 import torch
 
 from faultsmith import config
-from faultsmith.data.simulation import simulate_region, simulate_runs, stream
-from faultsmith.data.writing import write_table
-from faultsmith.evaluation.generation import Replayed
-from faultsmith.jobs.reactor.plant import Plant
-from faultsmith.jobs.reactor.tabulate import run_frames
-from faultsmith.processes.wgs import WaterGasShift
+from faultsmith.calibration.source import Source
+from faultsmith.diffusion.scores import Replayed
+from faultsmith.plants.wgs import WaterGasShift
+from faultsmith.records.simulation import simulate_region, simulate_runs, stream
+from faultsmith.records.windows import run_frames
+from faultsmith.records.writing import write_table
 
 # From CO, H2O, CO2, H2, T, Tc, q, f and f_Ea to factors on constants, and further heating in K/min.
 DEVELOPMENT = {
@@ -72,7 +72,7 @@ def main():
             runs = simulate_region(truth, "observed", 130, stream(0, name))
             write_table(path := Path(folder, "plant.csv"), run_frames(truth, [runs], settings))
             start = time.perf_counter()
-            result = Plant.of(config.load("train", ["data=table", f"data.path={path}"]), Path(folder)).calibration
+            result = Source.of(config.load("train", ["data=table", f"data.path={path}"]), Path(folder)).calibration
             seconds = time.perf_counter() - start
         conditions = torch.tensor([[0.55, 1.55]], dtype=torch.float64).expand(1024, -1)
         errors = {

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from faultsmith.data.tables import Column, read_record
+from faultsmith.records.tables import Column, read_record
 
 NAMES = ["CO", "H2O", "CO2", "H2", "T", "Tc", "q", "f", "f_Ea"]
 DT = 0.1

@@ -11,8 +11,8 @@ from scipy.integrate import odeint
 import faultsmith
 from faultsmith import config
 from faultsmith.calibration.calibrate import calibrate
-from faultsmith.jobs.reactor.recordings import read_runs
-from faultsmith.processes import load_process
+from faultsmith.calibration.recordings import read_runs
+from faultsmith.plants.loading import load_process
 
 
 def tank(state, _, coolant, fouling):

@@ -19,9 +19,9 @@ import torch
 from scipy.integrate import odeint, solve_ivp
 
 from faultsmith import config
-from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
-from faultsmith.physics.solve import solve
-from faultsmith.processes import build_process, load_process
+from faultsmith.plants.loading import build_process, load_process
+from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.solving.solve import solve
 
 PROCESS = build_process(config.load("simulate")["process"])
 OWN_FILE = Path(__file__).with_name("own_reactor.py")

@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 
 import faultsmith
-from faultsmith.jobs.train import Keeper
+from faultsmith.training.fit import Keeper
 
 MODELS = ("pgcddpm", "gru", "node", "procgnn", "balanced")
 WARM_UP, TIMED = 50, 400

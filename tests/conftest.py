@@ -11,8 +11,8 @@ from hypothesis import settings
 
 import faultsmith
 from faultsmith import config
-from faultsmith.data.simulation import draw_conditions, simulate_runs, stream
-from faultsmith.processes import build_process
+from faultsmith.plants.loading import build_process
+from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
 
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import torch._dynamo  # noqa: F401
 
-import faultsmith.flowsheet.procgnn
-import faultsmith.jobs.absorber.job
-import faultsmith.jobs.flowsheet.study
-import faultsmith.jobs.generate
-import faultsmith.jobs.train  # noqa: F401
+import faultsmith.absorber.job
+import faultsmith.commands.generate
+import faultsmith.flowsheet.study
+import faultsmith.flowsheet.surrogates.procgnn
+import faultsmith.training.fit  # noqa: F401
 from faultsmith.cli import main
 
 

@@ -13,13 +13,13 @@ from torchdiffeq import odeint
 
 import faultsmith
 from faultsmith import InputError, config
-from faultsmith.data.simulation import stream
-from faultsmith.evaluation.paired import compare
-from faultsmith.jobs.absorber.runs import StepRuns, resample
-from faultsmith.neural_ode.ensemble import Sample, build_ensemble
-from faultsmith.neural_ode.layers import Cell
-from faultsmith.neural_ode.networks import Flow
-from faultsmith.processes.absorber import Absorber
+from faultsmith.absorber.column import Absorber
+from faultsmith.absorber.networks.ensemble import Sample, build_ensemble
+from faultsmith.absorber.networks.layers import Cell
+from faultsmith.absorber.networks.neural_odes import Flow
+from faultsmith.absorber.runs import StepRuns, resample
+from faultsmith.records.simulation import stream
+from faultsmith.reporting.paired import compare
 
 SETTINGS = config.load("train", ["model=node"])
 COLUMN = Absorber(SETTINGS["process"])

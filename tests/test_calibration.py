@@ -9,8 +9,8 @@ from scipy.linalg import block_diag
 from faultsmith.calibration.kalman import Noise, StateSpace
 from faultsmith.calibration.linearise import Linearised
 from faultsmith.calibration.selection import select
-from faultsmith.data.simulation import stream
-from faultsmith.physics.correction import Correction
+from faultsmith.plants.correction import Correction
+from faultsmith.records.simulation import stream
 
 
 def test_the_smoother_and_the_regression_agree_with_dense_least_squares():

@@ -8,13 +8,14 @@ from sklearn import metrics
 
 import faultsmith
 from faultsmith import InputError, config
-from faultsmith.data.runs import Runs
-from faultsmith.data.simulation import simulate_region, stream
-from faultsmith.diagnosis.hazard import CLASSES, class_counts, draw_by_class, severity, thresholds
 from faultsmith.diagnosis.network import Diagnoser
-from faultsmith.evaluation.diagnosis import alarm_level, alarm_scores, class_scores, confusion, flagged
-from faultsmith.evaluation.generation import distribution_scores
-from faultsmith.evaluation.intervals import prefixed
+from faultsmith.diagnosis.scores import alarm_level, alarm_scores, class_scores, confusion, flagged
+from faultsmith.diffusion.scores import distribution_scores
+from faultsmith.plants.hazard import CLASSES, class_counts, severity, thresholds
+from faultsmith.records.by_class import draw_by_class
+from faultsmith.records.runs import Runs
+from faultsmith.records.simulation import simulate_region, stream
+from faultsmith.reporting.intervals import prefixed
 
 
 def steady(hydrogen, kelvin):

@@ -5,14 +5,14 @@ import torch
 from conftest import wgs
 
 from faultsmith import NumericalError, config
-from faultsmith.data.simulation import stream
 from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.diffusion.generator import Generator
 from faultsmith.diffusion.module import PgCDDPM
 from faultsmith.diffusion.samplers import SAMPLERS
 from faultsmith.diffusion.schedule import cosine, linear
-from faultsmith.learning.muon import orthogonalise
-from faultsmith.physics.residual import replay_rmse
+from faultsmith.records.simulation import stream
+from faultsmith.solving.residual import replay_rmse
+from faultsmith.training.muon import orthogonalise
 
 SAMPLER = {"method": "multistep", "steps": 4, "physics": True, "tolerance": 1e-3}
 

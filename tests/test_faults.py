@@ -166,8 +166,8 @@ def test_a_strangers_checkpoint_cannot_run_code(tmp_path):
 
     for network, cause in (
         (Payload(), "not faultsmith's"),
-        ("subprocess.Popen", "no Ensemble"),
-        ("ensemble.Absorber", "no Ensemble"),
+        ("subprocess.Popen", "no absorber network"),
+        ("ensemble.Absorber", "no absorber network"),
     ):
         content = torch.load(STORED / "hybrid.ckpt")
         content["faultsmith"]["model"]["network"] = network

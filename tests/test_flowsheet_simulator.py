@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 import faultsmith
 from faultsmith import FaultsmithError, InputError
-from faultsmith.flowsheet import equilibrium, thermo
-from faultsmith.flowsheet.balances import Balances
-from faultsmith.flowsheet.sheet import Flowsheet
-from faultsmith.flowsheet.simulator import feasible_samples, simulate
-from faultsmith.flowsheet.streams import ATOMS, SPECIES, to_states
-from faultsmith.jobs.flowsheet.sheets import load_sheets
+from faultsmith.flowsheet.description.balances import Balances
+from faultsmith.flowsheet.description.sheet import Flowsheet
+from faultsmith.flowsheet.description.sheets import load_sheets
+from faultsmith.flowsheet.description.streams import ATOMS, SPECIES, to_states
+from faultsmith.flowsheet.simulator import equilibrium, thermo
+from faultsmith.flowsheet.simulator.steady_state import feasible_samples, simulate
 
 GAS = ct.Solution(thermo="ideal-gas", species=[s for s in ct.Species.list_from_file("gri30.yaml") if s.name in SPECIES])
 WATER = ct.Water()

@@ -7,8 +7,8 @@ import torch
 
 import faultsmith
 from faultsmith import InputError, config
-from faultsmith.data.writing import write_table
-from faultsmith.jobs import generate
+from faultsmith.commands import generate
+from faultsmith.records.writing import write_table
 
 RARE = {"f": 0.55, "f_Ea": 1.55}
 STATES = ["CO", "H2O", "CO2", "H2", "T"]

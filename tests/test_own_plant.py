@@ -10,9 +10,9 @@ from scipy.integrate import odeint
 
 import faultsmith
 from faultsmith import InputError, config
-from faultsmith.jobs.reactor.plant import Plant
-from faultsmith.jobs.reactor.recordings import read_splits
-from faultsmith.processes import load_process
+from faultsmith.calibration.recordings import read_splits
+from faultsmith.calibration.source import Source
+from faultsmith.plants.loading import load_process
 
 EQUATIONS = """
 def equations(v):
@@ -120,7 +120,7 @@ def test_a_checkpoint_remembers_that_its_data_were_private(study):
 
 
 def test_a_wrong_constant_is_recovered_without_a_correction(tmp_path):
-    metrics = Plant.of(config.load("train", write_plant(tmp_path, sag=0)), tmp_path).calibration.metrics
+    metrics = Source.of(config.load("train", write_plant(tmp_path, sag=0)), tmp_path).calibration.metrics
     assert metrics["chosen_fitted"] == 1
     assert metrics["constant/loss/fitted"] == pytest.approx(1, abs=0.01)
 
@@ -130,7 +130,7 @@ def test_exact_equations_are_left_alone(tmp_path):
     settings = config.load(
         "train", [*OWN, "data.calibration_steps=3", f"data.path={tmp_path / 'a.csv'}", "process.rows=20"]
     )
-    process = Plant.of(settings, tmp_path).process
+    process = Source.of(settings, tmp_path).process
     assert (process.correction, process.spec["constants"]) == (None, settings["process"]["constants"])
 
 

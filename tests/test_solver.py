@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from faultsmith import InputError, NumericalError
-from faultsmith.data.simulation import draw_conditions, simulate_region, simulate_runs, stream
-from faultsmith.physics.dynamics import NumericDynamics
-from faultsmith.physics.residual import row_defects
-from faultsmith.physics.solve import replay, solve
-from faultsmith.physics.stiff import rodas4_step
+from faultsmith.plants.dynamics import NumericDynamics
+from faultsmith.records.simulation import draw_conditions, simulate_region, simulate_runs, stream
+from faultsmith.solving.residual import row_defects
+from faultsmith.solving.solve import replay, solve
+from faultsmith.solving.stiff import rodas4_step
 
 
 def reactor(_, state, coolant, flow, fouling, decay):

@@ -10,8 +10,8 @@ from conftest import SMOKE
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import faultsmith
-from faultsmith.jobs.train import Keeper
-from faultsmith.learning.module import Learner
+from faultsmith.training.fit import Keeper
+from faultsmith.training.learner import Learner
 
 aten = torch.ops.aten
 MODELS = {

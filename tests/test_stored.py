@@ -29,7 +29,7 @@ def test_a_stored_checkpoint_gives_what_it_gave(name):
 
 def test_a_later_format_is_refused_by_its_number(tmp_path):
     content = torch.load(STORED / "gru.ckpt")
-    content["faultsmith"]["format"] = 2
+    content["faultsmith"]["format"] = 99
     torch.save(content, tmp_path / "later.ckpt")
-    with pytest.raises(faultsmith.InputError, match="format version 2"):
+    with pytest.raises(faultsmith.InputError, match="format version 99"):
         faultsmith.diagnose(tmp_path / "later.ckpt", STORED / "runs.csv")

@@ -6,8 +6,8 @@ import pytest
 from conftest import SMOKE
 
 import faultsmith
-from faultsmith.evaluation.report import Section, Table, cell, write_report
-from faultsmith.jobs import train
+from faultsmith.reporting.report import Section, Table, cell, write_report
+from faultsmith.training import fit as train
 
 
 def test_an_interrupted_study_keeps_its_finished_stages_and_ends_in_a_whole_report(tmp_path):

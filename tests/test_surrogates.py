@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 
 import faultsmith
 from faultsmith import InputError, config
-from faultsmith.flowsheet.expressions import Quantities
-from faultsmith.flowsheet.scores import score_streams
-from faultsmith.flowsheet.sheet import Flowsheet
-from faultsmith.flowsheet.simulator import simulate
-from faultsmith.flowsheet.streams import PROPERTIES, SPECIES, Samples
-from faultsmith.flowsheet.surrogate import build_surrogate
-from faultsmith.jobs.flowsheet.sheets import load_sheets
-from faultsmith.jobs.flowsheet.tables import read_streams
+from faultsmith.flowsheet.description.expressions import Quantities
+from faultsmith.flowsheet.description.sheet import Flowsheet
+from faultsmith.flowsheet.description.sheets import load_sheets
+from faultsmith.flowsheet.description.streams import PROPERTIES, SPECIES, Samples
+from faultsmith.flowsheet.simulator.steady_state import simulate
+from faultsmith.flowsheet.surrogates.scores import score_streams
+from faultsmith.flowsheet.surrogates.surrogate import build_surrogate
+from faultsmith.flowsheet.tables import read_streams
 
 SHEETS = load_sheets(["P01", "P02", "R01"])
 

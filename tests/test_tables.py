@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from faultsmith.data.tables import Column, Record, cut_windows, read_record
-from faultsmith.data.tables.options import Options
 from faultsmith.errors import InputError
+from faultsmith.records.tables import Column, Record, cut_windows, read_record
+from faultsmith.records.tables.options import Options
 
 COLUMNS = [
     Column("CO", "mol/L", (0, 10), slack=0.05),
@@ -57,7 +57,7 @@ def test_a_clean_table_comes_back_unchanged_and_without_notes(read):
 def test_a_clean_table_loads_neither_pint_nor_torch(tmp_path):
     (tmp_path / "clean.csv").write_text("time (min),T (K)\n0,500\n0.1,501\n")
     script = (
-        "import sys; from faultsmith.data.tables import *;"
+        "import sys; from faultsmith.records.tables import *;"
         "read_record(sys.argv[1], [Column('T', 'K', (0, 900))], 0.1, 'min');"
         "print({'pint', 'torch'} & set(sys.modules))"
     )

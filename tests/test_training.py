@@ -10,9 +10,9 @@ from conftest import SMOKE, command
 
 import faultsmith
 from faultsmith import FaultsmithError, InputError, NumericalError, config
-from faultsmith.jobs import tracking
-from faultsmith.jobs.reactor.plant import Plant
-from faultsmith.jobs.train import Keeper
+from faultsmith.calibration.source import Source
+from faultsmith.training import tracking
+from faultsmith.training.fit import Keeper
 
 
 def weights(outcome):
@@ -75,7 +75,7 @@ def test_a_loss_that_is_not_finite_ends_the_job_and_leaves_no_checkpoint(tmp_pat
 
 
 def test_the_splits_share_no_run(tmp_path):
-    plant = Plant.of(config.load("train", SMOKE), tmp_path)
+    plant = Source.of(config.load("train", SMOKE), tmp_path)
     starts = torch.cat([plant.runs(split).values[:, 0, 4] for split in ("train", "validation", "test")])
     assert len(starts.unique()) == 130 + 8 + 8
 
@@ -95,7 +95,7 @@ def test_a_sweep_on_two_devices(tmp_path, spy):
     spy("""
         if "LOCAL_RANK" in os.environ:
             import torch
-            from faultsmith.learning.module import Learner
+            from faultsmith.training.learner import Learner
 
             def save(self, *_):
                 torch.save((self.state_dict(), torch.randn(1).item()), f"rank{self.global_rank}.pt")

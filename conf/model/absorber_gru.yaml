@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: absorber_gru
-network: networks.Recurrent
+network: recurrent
 cell: gru
 width: 22
 layers: 2

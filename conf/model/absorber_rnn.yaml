@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: absorber_rnn
-network: networks.Recurrent
+network: recurrent
 cell: rnn
 width: 28
 layers: 1

@@ -2,7 +2,7 @@
 defaults: [shared/flowsheet@_here_, _self_]
 
 name: balanced
-network: balanced.Balanced
+network: balanced
 width: 64
 layers: 3
 vapour: true  # also learn each stream's share of vapour, if the table has it

@@ -3,7 +3,7 @@ defaults:
   - optional recipes/cddpm@_here_: ${experiment}
 
 name: cddpm
-job: reactor.generators.GeneratorJob
+job: generator
 widths: [16, 16]  # channels of the U-Net at each level
 memory: 64  # width of the LSTM that writes the states; 0 leaves it out
 drivers_first: true  # generate the first row and the inputs ahead of the other states

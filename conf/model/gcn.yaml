@@ -1,7 +1,7 @@
 defaults: [shared/direct@_here_, _self_]
 
 name: gcn
-network: convolutions.Convolutions
+network: convolutions
 convolution: gcn
 width: 64
 layers: 3

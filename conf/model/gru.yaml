@@ -3,7 +3,7 @@ defaults:
   - optional recipes/gru@_here_: ${experiment}
 
 name: gru
-job: reactor.diagnosers.DiagnoserJob
+job: diagnoser
 channels: null  # by default all; or a list such as [T,Tc,q]
 width: 32
 layers: 1

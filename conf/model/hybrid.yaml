@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: hybrid
-network: hybrid.Hybrid
+network: hybrid
 steps: 100
 learning_rate: 0.1
 decay: true

@@ -1,7 +1,7 @@
 defaults: [shared/direct@_here_, _self_]
 
 name: mlp
-network: tabular.MLP
+network: mlp
 width: 48
 layers: 3
 

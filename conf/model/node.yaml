@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: node
-network: guided.SteadyStateGuided
+network: steady_state_guided
 uncoupled: true
 width: 14
 layers: 2

@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: node_context
-network: networks.Context
+network: context
 uncoupled: false
 width: 40
 layers: 4

@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: node_context_uncoupled
-network: networks.Context
+network: context
 uncoupled: true
 width: 25
 layers: 4

@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: node_ed
-network: networks.EncoderDecoder
+network: encoder_decoder
 uncoupled: false
 width: 8
 layers: 2

@@ -2,7 +2,7 @@
 defaults: [shared/absorber@_here_, _self_]
 
 name: node_ed_uncoupled
-network: networks.EncoderDecoder
+network: encoder_decoder
 uncoupled: true
 width: 9
 layers: 1

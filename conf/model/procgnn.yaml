@@ -5,7 +5,7 @@ defaults:
   - optional recipes/procgnn@_here_: ${experiment}
 
 name: procgnn
-network: procgnn.ProcGNN
+network: procgnn
 width: 36
 layers: 2
 dropout: 0

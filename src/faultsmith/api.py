@@ -156,12 +156,12 @@ def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: A
         settings = _settings(command, overrides, arguments)
         if settings["out"]:
             raise InputError("out= is for the command line; save the DataFrame that this returns")
-        job = importlib.import_module(f"faultsmith.jobs.{command}")
+        job = importlib.import_module(f"faultsmith.commands.{command}")
         return importlib.import_module("pandas").concat(job.frames(settings, *folder), ignore_index=True)
 
 
 def _job(command: str, folder: Location | None, overrides: Sequence[str], **arguments: Any) -> Outcome:
     settings = _settings(command, overrides, arguments)
     place = Path(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").absolute()
-    importlib.import_module(f"faultsmith.jobs.{command}").run(settings, place)
+    importlib.import_module(f"faultsmith.commands.{command}").run(settings, place)
     return Outcome(place, read_json(place / "metrics.json"))

@@ -71,7 +71,7 @@ def _launch(command: str, arguments: list[str]) -> None:
                 settings["logger"]["group"] = settings["logger"].get("group") or folder.parent.name
             if sweeping and command == "train":
                 swept[folder] = list(launch.overrides.task)
-            importlib.import_module(f"faultsmith.jobs.{command}").run(settings, folder)
+            importlib.import_module(f"faultsmith.commands.{command}").run(settings, folder)
         except (FaultsmithError, OSError, *config.CONFIG_ERRORS) as error:
             failures.append(error)  # a sweep goes on with its other jobs
             if folder in swept:
@@ -88,6 +88,6 @@ def _launch(command: str, arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
     job()
     if swept:
-        importlib.import_module("faultsmith.jobs.sweep").compare(swept)
+        importlib.import_module("faultsmith.training.sweep").compare(swept)
     if failures:
         raise failures[0]

@@ -1,26 +1,35 @@
-"""Find the class that a setting names, so that a new model or process needs no entry in a list."""
+"""Find the class that a short name stands for. Checkpoints hold such names, so that code can move."""
 
-import importlib
-import re
+import pkgutil
 from typing import Any
 
 from faultsmith.errors import InputError
 
+CLASSES = {
+    "job": {
+        "generator": "diffusion.job:GeneratorJob",
+        "diagnoser": "diagnosis.job:DiagnoserJob",
+        "absorber": "absorber.job:AbsorberJob",
+        "surrogate": "flowsheet.job:SurrogateJob",
+    },
+    "absorber network": {
+        "recurrent": "absorber.networks.neural_odes:Recurrent",
+        "context": "absorber.networks.neural_odes:Context",
+        "encoder_decoder": "absorber.networks.neural_odes:EncoderDecoder",
+        "steady_state_guided": "absorber.networks.guided:SteadyStateGuided",
+        "hybrid": "absorber.networks.hybrid:Hybrid",
+    },
+    "flowsheet network": {
+        "mlp": "flowsheet.surrogates.tabular:MLP",
+        "balanced": "flowsheet.surrogates.balanced:Balanced",
+        "convolutions": "flowsheet.surrogates.convolutions:Convolutions",
+        "procgnn": "flowsheet.surrogates.procgnn:ProcGNN",
+    },
+}
 
-def find_class(package: str, name: Any, base: type) -> Any:
-    """Return the subclass of `base` that `name`, as in "module.Class", stands for in one of our packages.
 
-    The name may come from a stranger's checkpoint, so nothing outside `package` is imported.
-    """
-    parts = re.fullmatch(r"([a-z]\w*(?:\.[a-z]\w*)*)\.([A-Z]\w*)", str(name))
-    found = None
-    if parts:
-        module = f"faultsmith.{package}.{parts[1]}"
-        try:
-            found = getattr(importlib.import_module(module), parts[2], None)
-        except ModuleNotFoundError as error:
-            if not module.startswith(str(error.name)):
-                raise
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise InputError(f"faultsmith.{package} has no {base.__name__} called {name!r}")
-    return found
+def find_class(kind: str, name: Any) -> Any:
+    """Import the class. The name may come from a stranger's checkpoint, so only those listed here are found."""
+    if str(name) not in CLASSES[kind]:
+        raise InputError(f"there is no {kind} called {name!r}; choose from {', '.join(CLASSES[kind])}")
+    return pkgutil.resolve_name(f"faultsmith.{CLASSES[kind][name]}")

@@ -4,7 +4,7 @@ defaults:
   - override /data@_global_.data: absorber
   - override /process@_global_.process: absorber
 
-job: absorber.job.AbsorberJob
+job: absorber
 optimizer: adam
 weight_decay: 0
 decay: false

@@ -4,6 +4,6 @@ defaults:
   - override /data@_global_.data: flowsheet
   - override /process@_global_.process: flowsheet
 
-job: flowsheet.job.SurrogateJob
+job: surrogate
 optimizer: muon
 decay: true

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from faultsmith.calibration.fitting import Fit
-from faultsmith.data.runs import Runs
-from faultsmith.data.simulation import draw_conditions, draw_drivers, stream
 from faultsmith.errors import NumericalError
-from faultsmith.physics.process import Process
-from faultsmith.physics.solve import replay
+from faultsmith.plants.process import Process
 from faultsmith.progress import progress
+from faultsmith.records.runs import Runs
+from faultsmith.records.simulation import draw_conditions, draw_drivers, stream
+from faultsmith.solving.solve import replay
 
 MODELS = ("given", "fitted", "hybrid")  # from the simplest: as written, with fitted constants, with a correction
 LEAST_GAIN = 0.005  # in the logarithm of the validation error, for which a less simple model is taken

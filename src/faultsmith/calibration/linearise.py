@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from faultsmith.physics.process import Process
-from faultsmith.physics.solve import CHUNK, replay
+from faultsmith.plants.process import Process
+from faultsmith.solving.solve import CHUNK, replay
 
 NUDGE = 1e-4  # of a state's or an outlet's scale
 

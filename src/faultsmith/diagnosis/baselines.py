@@ -7,8 +7,8 @@ import torch
 from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor
 
-from faultsmith.data.runs import Runs
-from faultsmith.diagnosis.hazard import CLASSES
+from faultsmith.plants.hazard import CLASSES
+from faultsmith.records.runs import Runs
 
 Score = Callable[[Tensor], Tensor]  # readings (run, time, channel) -> suspicion of a disaster (run, time)
 JITTER, WARP, KNOTS = 0.03, 0.15, 5  # the first two in units of a channel's spread

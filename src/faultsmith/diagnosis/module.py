@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 from torchmetrics.functional.classification import multiclass_f1_score
 
-from faultsmith.data.runs import Runs
-from faultsmith.diagnosis.hazard import CLASSES, hazard_score, severity
 from faultsmith.diagnosis.network import Diagnoser
-from faultsmith.learning.module import Learner
-from faultsmith.physics.process import Process
+from faultsmith.plants.hazard import CLASSES, hazard_score, severity
+from faultsmith.plants.process import Process
+from faultsmith.records.runs import Runs
+from faultsmith.training.learner import Learner
 
 EARLY_ROWS = 8  # drawn at each step, beside the last row
 LOUDEST = 1.5  # training noise is up to this many times the sensors'

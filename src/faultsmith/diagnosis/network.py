@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from faultsmith.diagnosis.hazard import CLASSES, thresholds
 from faultsmith.errors import InputError
-from faultsmith.physics.process import Process
+from faultsmith.plants.hazard import CLASSES, thresholds
+from faultsmith.plants.process import Process
+from faultsmith.training.checkpoints import Checkpoint
 
 BATCH = 512
 HIDDEN = 64
@@ -98,3 +99,8 @@ class Diagnoser(nn.Module):
         low, high = self.span.cpu()
         outside = (readings < low - MARGIN * (high - low)) | (readings > high + MARGIN * (high - low))
         return outside.any(2).cumsum(1) > 0
+
+
+def open_diagnoser(checkpoint: Checkpoint) -> Diagnoser:
+    """Build a checkpoint's diagnoser."""
+    return checkpoint.fill(Diagnoser(checkpoint.process, checkpoint.model))

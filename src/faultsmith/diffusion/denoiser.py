@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from faultsmith.diffusion.schedule import build_schedule
 from faultsmith.diffusion.unet import UNet
 from faultsmith.errors import InputError
-from faultsmith.physics.process import Process
+from faultsmith.plants.process import Process
 
 EDGE = 1e-4  # of a range, kept clear at each end, where the probit is infinite
 

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from faultsmith.data.runs import Runs
 from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.diffusion.guidance import Guide
-from faultsmith.diffusion.samplers import SAMPLERS
+from faultsmith.diffusion.samplers import SAMPLERS, USUAL_STEPS
 from faultsmith.errors import NumericalError
-from faultsmith.physics.process import Process
+from faultsmith.plants.process import Process
+from faultsmith.records.runs import Runs
+from faultsmith.training.checkpoints import Checkpoint
 
 NETWORK_BATCH = 256  # runs in one forward pass; more would spill out of the cache
 STEPS_PER_STATE_STEP = 6  # given their drivers, states are nearly certain and need few steps
@@ -99,3 +100,11 @@ class Generator:
         clean = SAMPLERS[self.settings["method"]](denoise, denoiser.schedule, noise, steps)
         values = denoiser.decode(clean, stage).cpu().double()
         return guide.limit(values) if projected else guide.pin(values)
+
+
+def open_generator(checkpoint: Checkpoint, sampler: Mapping[str, Any]) -> Generator:
+    """Build a checkpoint's generator. Sampler settings that are null take the model's own."""
+    own, asked = checkpoint.model["sampler"], {key: value for key, value in sampler.items() if value is not None}
+    method = asked.get("method", own["method"])
+    settings = own | ({} if method == own["method"] else {"steps": USUAL_STEPS[method]}) | asked
+    return Generator(checkpoint.process, checkpoint.fill(Denoiser(checkpoint.process, checkpoint.model)), settings)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from faultsmith.physics.process import Process
-from faultsmith.physics.residual import replay_rmse
-from faultsmith.physics.solve import replay
+from faultsmith.plants.process import Process
+from faultsmith.solving.residual import replay_rmse
+from faultsmith.solving.solve import replay
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from faultsmith.data.runs import Runs
-from faultsmith.data.simulation import simulate_region, stream
 from faultsmith.diffusion.denoiser import Denoiser
-from faultsmith.learning.module import Learner
-from faultsmith.physics.process import Process
-from faultsmith.physics.residual import row_defects
+from faultsmith.plants.process import Process
+from faultsmith.records.runs import Runs
+from faultsmith.records.simulation import simulate_region, stream
+from faultsmith.solving.residual import row_defects
+from faultsmith.training.learner import Learner
 
 DRIVER_WEIGHT = 0.2  # their loss is mostly irreducible, and its noise should not drown the states'
 STATE_TIME_POWER = 0.3  # the states' stage matters most at high noise, where it must predict from the drivers

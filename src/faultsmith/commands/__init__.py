@@ -1,0 +1,1 @@
+"""A module for each command: settings in, a capability called, files out."""

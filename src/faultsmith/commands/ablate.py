@@ -1,0 +1,84 @@
+"""`faultsmith ablate`: what each physics term adds, and how much the headline figures vary with the seed."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from faultsmith.calibration.source import source_files
+from faultsmith.commands.reactor.study import sensors_only
+from faultsmith.config import Config
+from faultsmith.diffusion.job import WITH_PHYSICS
+from faultsmith.records.writing import write_table
+from faultsmith.reporting.report import MISSING, Section, Table, number, write_report
+from faultsmith.training.folders import claim
+from faultsmith.training.stages import Stages
+
+log = logging.getLogger(__name__)
+
+# A row's label, its stage and the prefix of its metrics.
+GENERATOR_ROWS = [
+    ("data only", "cddpm", ""),
+    ("physics loss", "physics_loss", ""),
+    ("collocation", "collocation", ""),
+    ("both", "pgcddpm", ""),
+    ("both, with physics while sampling", "pgcddpm", WITH_PHYSICS),
+]
+DIAGNOSER_ROWS = [
+    ("jitter and warp", "gru_jitter", ""),
+    ("Pg-CDDPM runs", "gru", ""),
+    ("Pg-CDDPM runs, plain sensors only", "gru_sensors", ""),
+]
+
+
+def run(settings: Config, folder: Path) -> None:
+    """Train every row that `folder` does not already hold, then write report.html and ablation.csv."""
+    stages, full, gru = Stages(settings, folder), settings["pgcddpm"], settings["gru"]
+    with claim(folder, settings, source_files(settings)):
+        for seed in range(settings["seed"], settings["seed"] + settings["seeds"]):
+            stages.train(f"pgcddpm-{seed}", full, seed=seed)
+            stages.train(f"gru-{seed}", gru, f"pgcddpm-{seed}", seed=seed)
+            stages.train(f"gru_sensors-{seed}", sensors_only(settings), f"pgcddpm-{seed}", seed=seed)
+            if seed == settings["seed"]:
+                brief = {"steps": settings["baseline_steps"]}
+                stages.train(f"cddpm-{seed}", settings["cddpm"] | brief)
+                stages.train(f"physics_loss-{seed}", full | brief | {"collocation_weight": 0})
+                stages.train(f"collocation-{seed}", full | {"residual_weight": 0})
+                stages.train(f"gru_jitter-{seed}", gru | {"source": "jitter"})
+        stages.write_metrics()
+        _report(stages)
+    log.info("Wrote %s", folder / "report.html")
+
+
+def _report(stages: Stages) -> None:
+    process, records = stages.settings["process"], []
+
+    def table(caption: str, rows: Sequence[tuple[str, str, str]], keys: Sequence[str]) -> Table:
+        lines = []
+        for label, stage, mode in rows:
+            seeds = {name: metrics for name, metrics in stages.metrics.items() if name.rpartition("-")[0] == stage}
+            found = pd.DataFrame(
+                [{key: metrics.get(mode + key) for key in keys} for metrics in seeds.values()], dtype=float
+            )
+            records.append(found.assign(row=label, stage=list(seeds)).melt(["row", "stage"], var_name="metric"))
+            lines.append([label, str(len(seeds)), *(_over_seeds(found[key].dropna()) for key in keys)])
+        return Table(caption, ["Training", "seeds", *(key.replace("_", " ").replace("/", " ") for key in keys)], lines)
+
+    generators = Section("Generators", ["Rows show the network alone unless they say otherwise."])
+    for probe in process["probes"]:
+        endings = (*(f"/replay_{process['headline']}_{name}" for name in ("median", "mean")), "_distance", "_spread")
+        keys = [
+            key for key in next(iter(stages.metrics.values())) if key.startswith(f"{probe}/") and key.endswith(endings)
+        ]
+        generators.parts.append(table(f"{probe}: mean over seeds, and range.", GENERATOR_ROWS, keys))
+    keys = [f"{test}/macro_f1" for test in ("mixed", "mixed_noisy", "split")]
+    diagnosers = Section("Diagnosers", [table("By the runs added: mean over seeds, and range.", DIAGNOSER_ROWS, keys)])
+    write_table(stages.folder / "ablation.csv", [pd.concat(records).dropna()])
+    write_report(stages.folder / "report.html", f"faultsmith ablation: {process['name']}", [generators, diagnosers])
+
+
+def _over_seeds(values: pd.Series) -> str:
+    if values.empty:
+        return MISSING
+    return number(values.mean()) + f"\n{number(values.min())} to {number(values.max())}" * (len(values) > 1)

@@ -1,0 +1,1 @@
+"""The parts of `simulate` and `study` for a process with equations in time."""

@@ -1,0 +1,33 @@
+"""Solve a process's equations into a table of runs."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from faultsmith.calibration.recordings import hidden_plant
+from faultsmith.commands.reactor.tables import run_frames
+from faultsmith.config import Config
+from faultsmith.errors import InputError
+from faultsmith.plants.loading import load_process
+from faultsmith.progress import progress
+from faultsmith.records.runs import Runs
+from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.solving.solve import CHUNK
+
+
+def frames(settings: Config) -> Iterator[pd.DataFrame]:
+    """Yield the table in pieces."""
+    process, rng = load_process(settings["process"]), stream(settings["seed"], "simulate")
+    if settings.get("data", {}).get("name") == "table":
+        raise InputError("simulate solves the equations as written; for calibrated ones, train and then generate")
+    if "plant" in settings.get("data", {}):
+        process = hidden_plant(process, settings["data"])
+    conditions = draw_conditions(process, settings["region"], settings["runs"], rng, settings["conditions"])
+
+    def batches() -> Iterator[Runs]:
+        with progress("Simulating", len(conditions)) as advance:
+            for start in range(0, len(conditions), CHUNK):
+                advance(start)
+                yield simulate_runs(process, conditions[start : start + CHUNK], rng)
+
+    return run_frames(process, batches(), settings)

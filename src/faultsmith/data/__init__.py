@@ -1,1 +1,0 @@
-"""Runs: their container, their simulation, their tables and their DataModules."""

@@ -1,6 +1,0 @@
-"""The one reader of users' tables. See docs/tables.md."""
-
-from faultsmith.data.tables.reader import read_record, read_rows
-from faultsmith.data.tables.record import Column, Record, Rows, Windows, cut_windows
-
-__all__ = ["Column", "Record", "Rows", "Windows", "cut_windows", "read_record", "read_rows"]

@@ -1,0 +1,1 @@
+"""What a flowsheet is: its units, streams and balances."""

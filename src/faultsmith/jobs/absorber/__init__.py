@@ -1,1 +1,0 @@
-"""The jobs of the absorber: its runs, its models, their study and their predictions."""

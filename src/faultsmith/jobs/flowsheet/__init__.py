@@ -1,1 +1,0 @@
-"""The jobs of flowsheets: their samples, surrogates, study, predictions and optimisation."""

@@ -1,1 +1,0 @@
-"""What all trained models share: the optimiser and the base LightningModule."""

@@ -1,1 +1,0 @@
-"""The Process interface, its solvers and its residuals."""

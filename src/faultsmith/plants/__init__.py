@@ -1,0 +1,1 @@
+"""What a plant is: its channels, recorded equations, controllers and faults. Also the built-in reactor."""

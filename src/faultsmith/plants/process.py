@@ -1,0 +1,150 @@
+"""What faultsmith needs to know of a plant: its channels, regions and equations."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from faultsmith.errors import InputError
+from faultsmith.plants.channels import Channel, interval, is_number
+from faultsmith.plants.correction import Correction, free_directions
+from faultsmith.plants.dynamics import Dynamics, NumericDynamics
+
+TAPER = 0.01  # of a state's size: a learned source fades out this close to the state's lower limit
+
+
+class Process(ABC):
+    """A plant, built from a plain mapping like conf/process/wgs.yaml. Subclasses add the equations.
+
+    Runs are (batch, time, channel), states before inputs. A row's inputs act until the next row.
+    A *drive* is (input + condition, batch). `constants` are scalar tensors, so gradients can reach them.
+    """
+
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        self.spec = dict(spec)
+        self.rows: int = spec["rows"]
+        self.dt = float(spec["dt"])
+        self.hold: int = spec["hold"]
+        self.states = [Channel.parse(*entry) for entry in spec["states"].items()]
+        self.inputs = [Channel.parse(*entry) for entry in spec["inputs"].items()]
+        self.channels = self.states + self.inputs
+        self.names = [channel.name for channel in self.channels]
+        self.measured = [channel.name for channel in self.channels if channel.measured]
+        self.conditions = {name: interval(name, span) for name, span in spec["conditions"].items()}
+        self.constants = {name: _constant(name, value) for name, value in spec["constants"].items()}
+        self.uncertain: dict[str, float] = spec["uncertain"]
+        self.lawless: list[str] = []  # states without an equation
+        self.correction = Correction.parse(spec["correction"]) if spec.get("correction") else None
+        self._bounds = {
+            kind: torch.tensor([getattr(channel, kind) for channel in self.channels], dtype=torch.float64).T
+            for kind in ("range", "limits")
+        }
+        self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
+        self._check()
+        laws = [[law.get(channel.name, 0) for channel in self.states] for law in spec["conserved"]]
+        # The directions (state, direction) that keep the conservation laws, and the state that leads each.
+        self.directions = free_directions(np.array(laws, float).reshape(-1, len(self.states)))
+        self._floor = self.bounds("limits")[0, : len(self.states), None]
+
+    @abstractmethod
+    def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
+        """Return the time derivative (state, batch) by the equations. A constant may be a scalar or (batch,)."""
+
+    @abstractmethod
+    def hazard(self, values: Tensor) -> dict[str, Tensor]:
+        """Return the contributions (batch,) whose sum is each run's hazard score."""
+
+    def indicators(self, values: Tensor) -> dict[str, Tensor]:
+        """Return the figures (batch,) by whose distributions generated runs are compared with true ones."""
+        return self.hazard(values)
+
+    def dynamics(self, drive: Tensor) -> Dynamics:
+        """Return the equations, with any learned correction, for the solvers."""
+        return NumericDynamics(self.derivative, drive, self.size)
+
+    def derivative(self, state: Tensor, drive: Tensor) -> Tensor:
+        """Return `rates` with the correction. Further rows of `drive`, one for each outlet, are added to it."""
+        if self.correction is None:
+            return self.rates(state, drive, self.constants)
+        drive, offsets = drive.tensor_split([len(self.inputs) + len(self.conditions)])
+        outlets = self.correction(torch.cat([state, drive]))
+        logs, sources = (outlets + offsets if len(offsets) else outlets).tensor_split([len(self.uncertain)])
+        varied = {name: self.constants[name] * factor for name, factor in zip(self.uncertain, logs.exp(), strict=True)}
+        derivative = self.rates(state, drive, self.constants | varied)
+        room = ((state - self._floor.to(state)) / (TAPER * self.size.to(state)[:, None])).clamp(0, 1)
+        for direction, source in zip(self.directions[0].T.to(state), sources, strict=True):
+            push = direction[:, None] * source
+            derivative = torch.addcmul(derivative, push, room.masked_fill(push >= 0, 1).amin(0))
+        return derivative
+
+    def replace(self, **changes: Any) -> Self:
+        """Return the process with some entries of its spec replaced."""
+        return type(self)(self.spec | changes)
+
+    def fill_starts(self, values: Tensor) -> Tensor:
+        """Return runs in which each state that starts at another's value does so."""
+        values = values.clone()
+        for index, channel in enumerate(self.states):
+            if channel.starts_at:
+                values[:, 0, index] = values[:, 0, self.names.index(channel.starts_at)]
+        return values
+
+    def noise(self) -> Tensor:
+        """Return each channel's sensor noise (channel,), as a standard deviation."""
+        return torch.tensor([channel.noise for channel in self.channels], dtype=torch.float64)
+
+    def bounds(self, kind: str) -> Tensor:
+        """Return each channel's "range" or "limits" as (2, channel)."""
+        return self._bounds[kind].clone()
+
+    def boxes(self, region: str) -> tuple[Tensor, Tensor]:
+        """Return a region's shares (box,) and corners (box, 2, condition)."""
+        if region not in self.spec["regions"]:
+            raise InputError(f"unknown region {region!r}; choose from {', '.join(self.spec['regions'])}")
+        boxes = [dict(box) for box in self.spec["regions"][region]]
+        shares = torch.tensor([box.pop("share", 1) for box in boxes], dtype=torch.float64)
+        return shares / shares.sum(), torch.stack([self.corners(box) for box in boxes])
+
+    def corners(self, request: Mapping[str, Any]) -> Tensor:
+        """Return the box (2, condition) of a number or range for some conditions; the others get their whole range."""
+        if unknown := [name for name in request if name not in self.conditions]:
+            raise InputError(
+                f"unknown condition {unknown[0]!r}; the process has {', '.join(self.conditions) or 'none'}"
+            )
+        spans = []
+        for name, (floor, ceiling) in self.conditions.items():
+            low, high = interval(f"conditions.{name}", request.get(name, (floor, ceiling)))
+            if low < floor or high > ceiling:
+                raise InputError(f"conditions.{name}={request[name]} is outside its range, {floor:g} to {ceiling:g}")
+            spans.append((low, high))
+        return torch.tensor(spans, dtype=torch.float64).reshape(-1, 2).T
+
+    def _check(self) -> None:
+        states = [channel.name for channel in self.states]
+        everything = [*self.names, *self.conditions, *self.constants, "run", "time"]
+        if self.rows < 2:
+            raise InputError("process.rows must be at least 2")
+        if not set(states) & set(self.measured) or not all(channel.measured for channel in self.inputs):
+            raise InputError("a process needs a measured state, and all its inputs must be measured")
+        if repeated := [name for name in everything if everything.count(name) > 1]:
+            raise InputError(f"the name {repeated[0]!r} is taken twice in the process")
+        for key, used, allowed in (
+            ("uncertain", self.uncertain, self.constants),
+            ("conserved", [name for law in self.spec["conserved"] for name in law], states),
+            ("headline", [self.spec["headline"]], [name for name in states if name in self.measured]),
+            ("states", [each.starts_at for each in self.states if each.starts_at], self.measured),
+            ("sensors", self.spec["sensors"], self.measured),
+        ):
+            if unknown := [name for name in used if name not in allowed]:
+                raise InputError(f"process.{key} names {unknown[0]!r}; choose from {', '.join(allowed)}")
+        if not all(is_number(spread) and spread > 0 for spread in self.uncertain.values()):
+            raise InputError("process.uncertain must give each constant a relative spread above 0")
+
+
+def _constant(name: str, value: Any) -> Tensor:
+    if not is_number(value):
+        raise InputError(f"process.constants.{name} must be a number, not {value!r}")
+    return torch.tensor(float(value), dtype=torch.float64)

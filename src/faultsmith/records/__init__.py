@@ -1,0 +1,1 @@
+"""Readings and runs: how they are read, cut, simulated and written."""

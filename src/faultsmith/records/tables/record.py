@@ -1,0 +1,94 @@
+"""What a caller asks of a table, what comes back, and its windows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faultsmith.errors import InputError
+from faultsmith.records.tables.notes import Notes
+
+
+@dataclass(frozen=True)
+class Column:
+    """A wanted column. `unit` is read by pint, and is "" for a pure number.
+
+    A value more than `slack` outside `limits` is refused; none is clipped. A `held` column, such as
+    an input, keeps its last value between readings, where others are interpolated. A `text` column holds names.
+    A `molar` one is a mole fraction or ratio.
+    """
+
+    name: str
+    unit: str
+    limits: tuple[float, float]
+    slack: float = 0.0
+    required: bool = True
+    held: bool = False
+    text: bool = False
+    molar: bool = False
+    aliases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Record:
+    """Evenly sampled stretches without gaps, laid end to end. Stretches of one run share a label."""
+
+    names: list[str]  # the wanted columns that were found, in the order asked
+    values: np.ndarray  # (row, column), finite, in each Column's unit
+    starts: np.ndarray  # (stretch + 1,) row offsets
+    labels: list[str]  # (stretch,) run ids as written
+    times: np.ndarray  # (stretch,) time of the first row since its run began
+    notes: list[str]  # what was dropped, filled, converted or resampled
+    dt: float = 1.0  # time between rows
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table without a clock, whose rows stand each for itself. All arrays are (row,)."""
+
+    values: dict[str, np.ndarray]  # the columns that were found, in each Column's unit; NaN where a cell is empty
+    runs: np.ndarray | None  # run ids as written, if there are any
+    numbers: np.ndarray  # row numbers in the file, for messages
+    unread: list[str]  # the names of the file's other columns
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Pieces of a record that share no row."""
+
+    values: np.ndarray  # (window, rows, column); a short window repeats its last row
+    lengths: np.ndarray  # (window,) real rows
+    labels: list[str]
+    times: np.ndarray  # (window,) start time within the run
+    notes: list[str]
+
+
+def cut_windows(record: Record, rows: int, shortest: int) -> Windows:
+    """Cut each stretch into windows of `rows` rows, keeping a last, short one if it has `shortest` rows."""
+    if rows < 1:
+        raise InputError(f"a window needs at least 1 row, not {rows}")
+    shortest = min(max(shortest, 1), rows)
+    sizes = np.diff(record.starts)
+    whole, leftover = np.divmod(sizes, rows)
+    counts = whole + (leftover >= shortest)
+    if not counts.any():
+        raise InputError(
+            f"no run has {shortest} rows without a gap; the longest stretch has {sizes.max(initial=0)}. "
+            f"{' '.join(record.notes)}".strip()
+        )
+    stretch = np.repeat(np.arange(len(sizes)), counts)
+    offsets = places_within(counts) * rows
+    lengths = np.minimum(rows, sizes[stretch] - offsets)
+    picks = (record.starts[stretch] + offsets)[:, None] + np.minimum(np.arange(rows), lengths[:, None] - 1)
+    labels = [record.labels[index] for index in stretch]
+
+    notes = Notes()
+    notes.count("Dropped", sizes.sum() - lengths.sum(), "row", f"in pieces shorter than {shortest} rows")
+    notes.count("Lost", len(set(record.labels) - set(labels)), "whole run", "that way")
+    times = record.times[stretch] + offsets * record.dt
+    return Windows(record.values.take(picks, axis=0), lengths, labels, times, record.notes + notes.sentences())
+
+
+def places_within(sizes: np.ndarray) -> np.ndarray:
+    """Count from 0 within each group: sizes (2, 3) give (0, 1, 0, 1, 2)."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -1,0 +1,67 @@
+"""A user's table as windows of a process's channels."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from faultsmith.config import Config
+from faultsmith.errors import InputError
+from faultsmith.plants.channels import UNLIMITED, Channel
+from faultsmith.plants.process import Process
+from faultsmith.records.cases import table_settings
+from faultsmith.records.tables import Column, Record, Windows, cut_windows, read_record
+
+log = logging.getLogger(__name__)
+NOISE_ALLOWANCE = 10  # standard deviations by which a reading may pass a physical limit
+
+
+def read_windows(
+    process: Process, path: str, names: Sequence[str], table: Config, shortest: int
+) -> tuple[Windows, Tensor, list[str]]:
+    """Read the channels and conditions `names` of a user's table, and say what was changed.
+
+    Return its windows, those as runs (window, time, channel) with NaN in the other channels, and the names found.
+    """
+    columns = [
+        Column(each.name, each.unit, each.limits, _slack(each), held=each in process.inputs)
+        for name in names
+        for each in process.channels
+        if each.name == name
+    ]
+    columns += [
+        Column(name, "", span, required=False, held=True) for name, span in process.conditions.items() if name in names
+    ]
+    record = _read(process, Path(str(path)).expanduser(), columns, table)
+    windows = cut_windows(record, process.rows, shortest)
+    for note in windows.notes:
+        log.warning("%s: %s", path, note)
+    values = torch.full((len(windows.labels), process.rows, len(process.names)), torch.nan, dtype=torch.float64)
+    places = [process.names.index(name) for name in record.names if name in process.names]
+    values[..., places] = torch.from_numpy(windows.values[..., : len(places)])
+    return windows, values, record.names
+
+
+def _slack(channel: Channel) -> float:
+    return max(NOISE_ALLOWANCE * channel.noise, (channel.range[1] - channel.range[0]) / 20)
+
+
+def _read(process: Process, path: Path, columns: list[Column], table: Config) -> Record:
+    """Read a file as the plant's files were read in training, with any settings in `table` on top."""
+    options = table_settings(process.spec.get("table", {}), table)
+    known = [*process.names, *process.conditions, "time", "date", "run"]
+    if unknown := [name for name in options["columns"] if name not in known]:
+        raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
+    arguments = process.dt, process.spec["time_unit"]
+    if options["columns"] or options.get("header"):
+        # A table that faultsmith wrote is in the process's names and units, whatever the plant's are.
+        marks = ["hazard", *process.hazard(process.bounds("range")[:, None].expand(-1, process.rows, -1))]
+        ours = {"max_megabytes": options.get("max_megabytes")}
+        with suppress(InputError):
+            record = read_record(path, [*columns, *(Column(name, "", UNLIMITED) for name in marks)], *arguments, ours)
+            return replace(record, names=record.names[: -len(marks)], values=record.values[:, : -len(marks)])
+    return read_record(path, columns, *arguments, options)

@@ -1,0 +1,1 @@
+"""The report builder, shared figures, intervals and paired tests."""

@@ -1,0 +1,1 @@
+"""Stiff methods, the closed-loop stepper, and residuals."""

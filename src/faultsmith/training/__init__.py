@@ -1,0 +1,1 @@
+"""The one train path: fitting, checkpoints, tracking, ranks, folders and sweeps."""

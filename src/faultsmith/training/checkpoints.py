@@ -1,0 +1,109 @@
+"""Read checkpoints. They hold primitives and tensors only, so opening one runs no code."""
+
+import io
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from faultsmith.errors import InputError
+from faultsmith.files import write_bytes
+from faultsmith.plants.loading import build_process
+from faultsmith.plants.process import Process
+from faultsmith.training.migrations import FORMAT, migrate
+
+log = logging.getLogger(__name__)
+Network = TypeVar("Network", bound=nn.Module)
+
+KEY = "faultsmith"  # our part of Lightning's checkpoint
+LAST = Path("checkpoints", "last.ckpt")
+# What a checkpoint can be used for: its `role`.
+GENERATOR, DIAGNOSER, DYNAMICS, SURROGATE = "generator", "diagnoser", "absorber model", "flowsheet surrogate"
+MARGIN = 0.02  # of a trained span, by which a condition may pass it and not count as extrapolated
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's weights, and what it holds under KEY. See docs/training.md."""
+
+    about: dict[str, Any]
+    weights: dict[str, Tensor]
+    step: int
+
+    @property
+    def model(self) -> dict[str, Any]:
+        """The model's settings."""
+        return self.about["model"]
+
+    @property
+    def private(self) -> bool:
+        """Whether the user's own data went into it."""
+        return self.about["private"]
+
+    @cached_property
+    def process(self) -> Process:
+        """The equations of a generator or a diagnoser."""
+        return build_process(self.about["process"])
+
+    def is_extrapolated(self, conditions: Tensor) -> Tensor:
+        """Mark the conditions (run, condition) that lie in none of the trained boxes."""
+        return outside(self.about["coverage"], conditions)
+
+    def fill(self, network: Network) -> Network:
+        """Give `network` the weights, and make it ready to predict."""
+        try:
+            network.load_state_dict(self.weights)
+        except RuntimeError:
+            raise InputError("the checkpoint's weights do not fit the model that it describes") from None
+        return network.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def outside(boxes: Tensor, points: Tensor) -> Tensor:
+    """Mark the points (case, setting) that lie in none of the boxes (box, 2, setting)."""
+    low, high = boxes.unbind(1)
+    margin = MARGIN * (high - low) + 1e-9
+    return ~((points[:, None] >= low - margin) & (points[:, None] <= high + margin)).all(2).any(1)
+
+
+def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
+    """Open a checkpoint, or a run's folder, whose model has one of the `roles`."""
+    file = locate(path)
+    try:
+        content = torch.load(file, map_location="cpu", weights_only=True)
+    except Exception:  # a damaged archive fails in many ways, none of which tells the user more
+        raise InputError(f"cannot read checkpoint {file}: it is cut off, damaged or not faultsmith's") from None
+    if not isinstance(content, dict) or not isinstance(about := content.get(KEY), dict):
+        raise InputError(f"{file} is not a faultsmith checkpoint")
+    if about.get("format") not in range(1, FORMAT + 1):
+        raise InputError(f"{file} has format version {about.get('format')}; this faultsmith reads up to {FORMAT}")
+    whole = {"process", "model", "coverage", "private", "steps"} <= about.keys()
+    if not whole or not {"state_dict", "global_step"} <= content.keys():
+        raise InputError(f"checkpoint {file} is damaged: part of it is missing")
+    about = migrate(about)
+    if about["role"] not in roles:
+        raise InputError(f"{file} holds a {about['model']['name']} model, which is no {' or '.join(roles)}")
+    if content["global_step"] < about["steps"] and not resuming:
+        log.warning(
+            "%s is from step %d of %d: its training is unfinished", file, content["global_step"], about["steps"]
+        )
+    weights = {name.removeprefix("network."): weight for name, weight in content["state_dict"].items()}
+    return Checkpoint(about, weights, content["global_step"])
+
+
+def save_tensors(path: Path, content: dict[str, Any]) -> None:
+    """Write tensors atomically. Through a buffer, since torch's own writer hides a full disk in a RuntimeError."""
+    torch.save(content, buffer := io.BytesIO())
+    write_bytes(path, buffer.getvalue())
+
+
+def locate(path: str | Path) -> Path:
+    """Return the checkpoint file that `path` names."""
+    file = Path(str(path)).expanduser()
+    file = file / LAST if file.is_dir() else file
+    if not file.is_file():
+        raise InputError(f"checkpoint {file} does not exist")
+    return file

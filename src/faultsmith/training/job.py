@@ -1,0 +1,48 @@
+"""What the one train path needs to know of a model. Its YAML file names a subclass as `job`."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+from matplotlib.figure import Figure
+
+from faultsmith.config import Config
+from faultsmith.training.checkpoints import Checkpoint
+from faultsmith.training.datamodule import SteppedData
+from faultsmith.training.learner import Learner
+
+Scores = tuple[dict[str, float], dict[str, Figure]]
+
+
+class Job(ABC):
+    """Building one makes its data and its module, with the scaling taken from the training data."""
+
+    role: ClassVar[str]  # what its checkpoint is for
+    structure: ClassVar[str]  # the model's settings that give its weights their meaning
+    builds_on: ClassVar[str | None] = None  # the setting by which it takes another model's checkpoint
+
+    module: Learner
+    data: SteppedData
+    about: Config  # "process" and "coverage", for the checkpoint
+    private: bool  # whether the user's own data go into it
+
+    @abstractmethod
+    def __init__(self, settings: Config, folder: Path) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
+        """Refuse what mistakes can be found quickly. Return the settings to use, and the user's files they read."""
+
+    @classmethod
+    @abstractmethod
+    def differences(cls, settings: Config, earlier: Checkpoint) -> list[str]:
+        """Name what a checkpoint's process has that keeps these settings from resuming it."""
+
+    @classmethod  # noqa: B027
+    def share(cls, settings: Config, folder: Path) -> None:
+        """Do once, and leave on disk, the work that every rank would otherwise repeat."""
+
+    @abstractmethod
+    def score(self, checkpoint: Checkpoint, folder: Path) -> Scores:
+        """Return the trained model's metrics and figures."""

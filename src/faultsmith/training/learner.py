@@ -1,0 +1,63 @@
+"""The base of every LightningModule here."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
+
+from faultsmith.errors import NumericalError
+from faultsmith.seeds import derive_seed
+from faultsmith.training.muon import Muon
+
+WARM_UP = 0.02  # of the steps
+
+
+class Learner(LightningModule):
+    """Optimises `network` on the terms of `losses`.
+
+    The learning rate and the random numbers depend on the step alone, so a resumed training
+    reaches the same weights as an unbroken one.
+    """
+
+    network: nn.Module
+    losses: Callable[..., dict[str, Tensor]]  # of a batch's parts: the total as "loss", and terms worth logging
+
+    def __init__(self, spec: Mapping[str, Any], seed: int) -> None:
+        super().__init__()
+        self.spec, self.seed = spec, seed
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        rate = self.spec["learning_rate"]
+        if self.spec["optimizer"] == "muon":
+            return Muon(self.parameters(), rate)
+        return torch.optim.AdamW(self.parameters(), rate, weight_decay=self.spec.get("weight_decay", 0), foreach=True)
+
+    def training_step(self, batch: tuple[Any, ...]) -> Tensor:
+        step, steps = self.global_step, self.trainer.max_steps
+        factor = min((step + 1) / (WARM_UP * steps), 1 - step / steps) if self.spec["decay"] else 1
+        self.trainer.optimizers[0].param_groups[0]["lr"] = factor * self.spec["learning_rate"]
+        self.reseed(f"step {step} rank {self.global_rank}")
+        terms = self.losses(*batch)
+        # Looking at a value waits for the device, so it happens only when a line is logged.
+        if (step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+            if not terms["loss"].isfinite():
+                raise self.diverged()
+            self.log_dict({f"train/{name}": term for name, term in terms.items()})
+        return terms["loss"]
+
+    def reseed(self, purpose: str) -> None:
+        """Seed this device's random numbers. torch.manual_seed is too slow to call at every step."""
+        seed = derive_seed(self.seed, purpose)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not all(weight.isfinite().all() for weight in self.parameters()):
+            raise self.diverged()
+
+    def diverged(self) -> NumericalError:
+        """Return the error for a training that has left the finite numbers."""
+        return NumericalError(f"the loss is not finite at step {self.global_step}; try a lower model.learning_rate")

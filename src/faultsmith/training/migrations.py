@@ -1,0 +1,27 @@
+"""Bring what an earlier release stored in a checkpoint up to the present format."""
+
+from typing import Any
+
+FORMAT = 2
+_NETWORKS_OF_FORMAT_1 = {
+    "tabular.MLP": "mlp",
+    "hybrid.Hybrid": "hybrid",
+    "balanced.Balanced": "balanced",
+    "convolutions.Convolutions": "convolutions",
+    "procgnn.ProcGNN": "procgnn",
+    "networks.Recurrent": "recurrent",
+    "guided.SteadyStateGuided": "steady_state_guided",
+    "networks.Context": "context",
+    "networks.EncoderDecoder": "encoder_decoder",
+}
+
+
+def migrate(about: dict[str, Any]) -> dict[str, Any]:
+    """Return our part of a checkpoint as the present format has it. `format` still says what it was written as."""
+    if about["format"] == 1:
+        model = dict(about["model"])
+        if "network" in model:
+            model["network"] = _NETWORKS_OF_FORMAT_1.get(model["network"], model["network"])
+        role = "diagnoser" if model["name"] == "gru" else "generator"
+        about = {"role": role, "seconds": 0.0} | about | {"model": model}
+    return about

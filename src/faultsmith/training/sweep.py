@@ -1,0 +1,45 @@
+"""Compare the jobs of a sweep."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+from omegaconf import OmegaConf
+from rich.console import Console
+from rich.markup import escape
+from rich.table import Table
+
+from faultsmith.files import read_json
+from faultsmith.records.writing import write_table
+from faultsmith.reporting import figures
+from faultsmith.reporting.report import MISSING, number
+
+log = logging.getLogger(__name__)
+
+
+def compare(jobs: Mapping[Path, list[str]]) -> None:
+    """Write comparison.csv and comparison.png, given each job's folder and overrides, and print the main figures."""
+    finished = {folder: overrides for folder, overrides in jobs.items() if (folder / "metrics.json").exists()}
+    if not finished:
+        return
+    root = Path(os.path.commonpath([folder.parent for folder in finished]))
+    shared = set.intersection(*map(set, jobs.values()))
+    varied = [[item.lstrip("+") for item in overrides if item not in shared] for overrides in finished.values()]
+    labels = [" ".join(items) or folder.name for items, folder in zip(varied, finished, strict=True)]
+    settings = pd.DataFrame([dict(item.split("=", 1) for item in items) for items in varied])
+    metrics = pd.DataFrame([read_json(folder / "metrics.json") for folder in finished])
+    names = pd.Series([folder.name for folder in finished], name="job")
+    write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])
+
+    lead = OmegaConf.load(next(iter(finished)) / "config.yaml").process.get("headline")
+    distances = r"extrapolation/(\w+_distance|input_spread)"
+    pattern = rf"^(validation/loss|r2|mse|smape|worst_balance|\w+/macro_f1|\w+/replay_{lead}_median|{distances})$"
+    main = metrics.filter(regex=pattern)
+    figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
+    table = Table("", *map(escape, labels), caption="Generators are scored on the network alone." if lead else None)
+    for name, values in main.items():
+        table.add_row(name, *(MISSING if pd.isna(value) else number(value) for value in values))
+    Console().print(table)
+    log.info("Wrote comparison.csv and comparison.png in %s", root)

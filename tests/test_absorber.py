@@ -18,8 +18,8 @@ from faultsmith.absorber.networks.ensemble import Sample, build_ensemble
 from faultsmith.absorber.networks.layers import Cell
 from faultsmith.absorber.networks.neural_odes import Flow
 from faultsmith.absorber.runs import StepRuns, resample
+from faultsmith.evaluation.paired import compare
 from faultsmith.records.simulation import stream
-from faultsmith.reporting.paired import compare
 
 SETTINGS = config.load("train", ["model=node"])
 COLUMN = Absorber(SETTINGS["process"])

@@ -11,10 +11,10 @@ from torch import Tensor
 from faultsmith.absorber.column import Absorber
 from faultsmith.config import Config
 from faultsmith.errors import InputError
+from faultsmith.evaluation.paired import repeated_folds
 from faultsmith.records.cases import read_table
 from faultsmith.records.simulation import stream
 from faultsmith.records.tables import Column
-from faultsmith.reporting.paired import repeated_folds
 
 log = logging.getLogger(__name__)
 FEWEST_RUNS = 8

@@ -13,9 +13,9 @@ from faultsmith.absorber.runs import StepRuns, resample
 from faultsmith.absorber.scores import score
 from faultsmith.config import Config
 from faultsmith.errors import InputError
+from faultsmith.evaluation.paired import compare
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.intervals import prefixed
-from faultsmith.reporting.paired import compare
 from faultsmith.training.stages import Stages
 
 BASELINES = {"least_squares": LeastSquares, "zone_equations": ZoneEquations}

@@ -13,13 +13,13 @@ from filelock import FileLock
 
 from faultsmith.config import Config
 from faultsmith.errors import InputError
+from faultsmith.evaluation.paired import repeated_folds
 from faultsmith.files import atomic
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.sheets import load_sheets
 from faultsmith.flowsheet.description.streams import Samples
 from faultsmith.flowsheet.simulator.steady_state import causes, feasible_samples
 from faultsmith.flowsheet.tables import read_streams
-from faultsmith.reporting.paired import repeated_folds
 from faultsmith.seeds import derive_seed
 
 log = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from faultsmith.config import Config
 from faultsmith.errors import InputError
+from faultsmith.evaluation.paired import compare
 from faultsmith.flowsheet.description.balances import KINDS
 from faultsmith.flowsheet.description.sheets import load_sheets
 from faultsmith.flowsheet.job import PARTS, SurrogateJob, overall
@@ -16,7 +17,6 @@ from faultsmith.flowsheet.samples import datasets
 from faultsmith.flowsheet.surrogates.surrogate import surrogate_class
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.intervals import prefixed
-from faultsmith.reporting.paired import compare
 from faultsmith.training.stages import Stage, Stages
 
 

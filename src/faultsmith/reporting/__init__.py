@@ -1,1 +1,1 @@
-"""The report builder, shared figures, intervals and paired tests."""
+"""The report builder, shared figures and intervals."""

@@ -1,0 +1,1 @@
+"""Statistics that users may apply to their own models."""

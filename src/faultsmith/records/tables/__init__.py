@@ -1,6 +1,21 @@
 """The one reader of users' tables. See docs/tables.md."""
 
-from faultsmith.records.tables.reader import read_record, read_rows
-from faultsmith.records.tables.record import Column, Record, Rows, Windows, cut_windows
+from faultsmith.records.tables.files import Source
+from faultsmith.records.tables.reader import discover, read_log, read_record, read_rows
+from faultsmith.records.tables.record import Column, Log, Record, Rows, Windows, cut_windows
+from faultsmith.records.tables.stream import RowStream
 
-__all__ = ["Column", "Record", "Rows", "Windows", "cut_windows", "read_record", "read_rows"]
+__all__ = [
+    "Column",
+    "Log",
+    "Record",
+    "RowStream",
+    "Rows",
+    "Source",
+    "Windows",
+    "cut_windows",
+    "discover",
+    "read_log",
+    "read_record",
+    "read_rows",
+]

@@ -5,11 +5,12 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,8 +22,10 @@ from faultsmith.errors import InputError
 from faultsmith.records.tables.notes import Notes, listed
 from faultsmith.records.tables.options import Options
 
+Source: TypeAlias = str | Path | pd.DataFrame
 TEXT = pd.StringDtype("pyarrow")
 TOP_ROWS = 100  # the header is looked for in these
+FRAME_ROWS = 5  # of a table with typed columns, as a sample
 EXCEL = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
 SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".prn", ".npz"} | EXCEL | PARQUET
@@ -39,10 +42,15 @@ class Grid:
     top: list[list[str]]
     body: Body
     sheet: str | None = None
+    split: Callable[[str], list[str]] = str.split  # one more line of text into cells
+    named: bool = False  # whether the first row is known to be the header
 
 
-def list_files(path: Path, options: Options, notes: Notes) -> list[Path]:
-    """Return the file itself, or a folder's tables with run_2 before run_10."""
+def list_tables(source: Source, options: Options, notes: Notes) -> dict[str, Path | pd.DataFrame]:
+    """Return by name the table itself, or a folder's tables with run_2 before run_10."""
+    if isinstance(source, pd.DataFrame):
+        return {"DataFrame": source}
+    path = Path(source).expanduser()
     files = [path]
     if path.is_dir():
         entries = sorted((entry for entry in path.iterdir() if not entry.name.startswith((".", "~$"))), key=_natural)
@@ -59,22 +67,28 @@ def list_files(path: Path, options: Options, notes: Notes) -> list[Path]:
             f"{path} holds {megabytes:.4g} MB, past the limit of {options.max_megabytes:g} MB; "
             "split it, or raise table.max_megabytes if memory allows"
         )
-    return files
+    return {file.name: file for file in files}
 
 
-def open_grids(path: Path, options: Options, notes: Notes) -> list[Grid]:
-    """Return the ways to see a file, the likeliest first."""
+def open_grids(path: Path | pd.DataFrame, options: Options, notes: Notes) -> list[Grid]:
+    """Return the ways to see a table, the likeliest first."""
+    if isinstance(path, pd.DataFrame):
+        return [frame_grid(path)]
     suffix = path.suffix.lower()
     if suffix in EXCEL:
         return _workbook(path, options)
     if suffix in PARQUET or suffix == ".npz":
         return [_arrays(path)]
-    data = _utf8(path.read_bytes(), options.encoding)
+    return text_grids(_utf8(path.read_bytes(), options.encoding), notes)
+
+
+def text_grids(data: bytes, notes: Notes) -> list[Grid]:
+    """Return the ways to split UTF-8 text into cells."""
     head = data[: csv.field_size_limit()].decode(errors="ignore")
     lines = list(islice(io.StringIO(head, newline=""), TOP_ROWS))
     grids = [_delimited(data, lines, mark, notes) for mark in "\t;|," if mark in head or mark == ","]
     return grids + [
-        Grid([split(line.lstrip("#")) for line in lines], partial(_padded_body, data, notes))
+        Grid([split(line.lstrip("#")) for line in lines], partial(_padded_body, data, notes), split=split)
         for split in (_split_at_padding, str.split)
         if " " in head or "\t" in head
     ]
@@ -120,7 +134,10 @@ def _delimited(data: bytes, lines: list[str], delimiter: str, notes: Notes) -> G
         except csv.Error as error:
             raise InputError(f"a quote is unmatched at or before row {skip + rows.line_num} ({error})") from None
 
-    return Grid(top, body)
+    def split(line: str) -> list[str]:
+        return [cell.strip() for row in csv.reader([line], reader.dialect) for cell in row]
+
+    return Grid(top, body, split=split)
 
 
 def _regular_body(
@@ -210,15 +227,39 @@ def _workbook(path: Path, options: Options) -> list[Grid]:
 def _arrays(path: Path) -> Grid:
     try:
         if path.suffix.lower() in PARQUET:
-            frame = pyarrow.parquet.read_table(path).to_pandas(ignore_metadata=True)
+            frame = pyarrow.parquet.read_table(path).to_pandas()
         else:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 frame = pd.DataFrame({name: array for name, array in archive.items() if np.ndim(array)})
     except (ValueError, OSError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise InputError(f"this is not a {path.suffix} table with one plain array a column ({error})") from None
+    return frame_grid(frame)
+
+
+def frame_grid(frame: pd.DataFrame) -> Grid:
+    """See a DataFrame as a table, with its index among the columns. Two levels of names are a tag and its unit."""
+    index = with_index(frame.index, frame.columns.tolist())
+    names = [
+        " ".join([str(name[0]), *(f"({unit})" for unit in name[1:2] if unit)]) if isinstance(name, tuple) else str(name)
+        for name in [*index, *frame.columns]
+    ]
+    arrays = [*(level.array for level in index.values()), *(column.array for _, column in frame.items())]
+    rows = pd.RangeIndex(1, len(frame) + 1)
+
+    def cells(position: int, count: int | None = None) -> pd.Series:
+        column = pd.Series(arrays[position][:count], rows[:count], copy=False).infer_objects()
+        return column if column.dtype.kind in "biufmM" else column.astype(object).astype(TEXT)
 
     def body(skip: int, width: int, positions: list[int], numeric: list[int]) -> pd.DataFrame:
-        cells = frame.iloc[:, positions].set_axis(positions, axis=1).set_axis(frame.index + 1)
-        return cells.astype({position: TEXT for position in positions if cells[position].dtype.kind not in "biufmM"})
+        return pd.DataFrame({position: cells(position) for position in positions}, copy=False).iloc[max(skip - 1, 0) :]
 
-    return Grid([list(map(str, frame.columns))], body)
+    first = [cells(position, FRAME_ROWS).astype(TEXT).fillna("").tolist() for position in range(len(names))]
+    return Grid([names, *map(list, zip(*first, strict=True))], body, named=True)
+
+
+def with_index(index: pd.Index, columns: Sequence[Any]) -> dict[Any, pd.Index]:
+    """Return by name the levels of an index that are data: those with a name, and a clock."""
+    levels = [index.get_level_values(level) for level in range(index.nlevels)] if index.nlevels > 1 else [index]
+    levels = [level.to_timestamp() if isinstance(level, pd.PeriodIndex) else level for level in levels]
+    named = {"time" if level.name is None and level.dtype.kind in "mM" else level.name: level for level in levels}
+    return {name: level for name, level in named.items() if name is not None and name not in columns}

@@ -2,20 +2,26 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import pandas as pd
 
 from faultsmith.errors import InputError
+from faultsmith.plants.channels import UNLIMITED
 from faultsmith.records.tables.files import Grid
 from faultsmith.records.tables.notes import Notes, listed
 from faultsmith.records.tables.options import Options
 from faultsmith.records.tables.record import Column
-from faultsmith.records.tables.units import NO_UNIT, measures
+from faultsmith.records.tables.stamps import holds_stamps
+from faultsmith.records.tables.units import NO_UNIT, is_unit, measures
 
 OTHER_NAMES = {"time": ["timestamp", "datetime", "elapsed time"], "run": ["run id", "run no", "run number"], "date": []}
 ROW_IDS = ["sample", "case", "exp", "experiment", "sample id", "case id"]  # a run's other names without a clock
 NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.*)[)\]]", re.DOTALL)
 NUMBER = re.compile(r"['+\u2212-]?[.,]?\d[\d.,\s']*([eEdD][+-]?\d+)?\s*%?")
+NOT_A_SENSOR = re.compile(r"|Unnamed: \d+|index|level_\d|fault", re.IGNORECASE)
 CLOCK = re.compile(r"\d:\d\d")
 
 
@@ -29,6 +35,7 @@ class Layout:
     units: dict[str, str]
     first_row: int
     numeric: list[int]  # positions at which to expect plain numbers
+    has_data: bool  # whether a row of data was seen at `first_row`
 
     @property
     def unread(self) -> list[str]:
@@ -47,12 +54,17 @@ class _Header:
         width = _width(self.names)
         return len(self.matches), sum(_width(row) == width for row in self.grid.top[self.row + 1 :]) * (width > 1)
 
+    def fit(self) -> int:
+        """Count the readings below that line up with these names."""
+        rows = [row for row in self.grid.top[self.row + 1 :] if _width(row) <= _width(self.names) <= len(row)]
+        return sum(bool(NUMBER.fullmatch(cell)) for row in rows for cell in row)
+
 
 def find_layout(
     grids: list[Grid], columns: Sequence[Column], time_unit: str | None, options: Options, notes: Notes
 ) -> Layout:
     """Take as the header the row, in any grid, that names the most wanted columns. No `time_unit`, no clock."""
-    others = OTHER_NAMES if time_unit else OTHER_NAMES | {"run": OTHER_NAMES["run"] + ROW_IDS}
+    others = OTHER_NAMES if time_unit is not None else OTHER_NAMES | {"run": OTHER_NAMES["run"] + ROW_IDS}
     header = _find_header(grids, columns, others, options, notes)
     for name, found in header.matches.items():
         if len(found) > 1:
@@ -62,7 +74,8 @@ def find_layout(
     wanted = {column.name: column.unit for column in columns if column.name in positions and not column.text}
     measured = {name: place for name, place in positions.items() if name in wanted or name in OTHER_NAMES}
     below = header.grid.top[header.row + 1 :]
-    preamble = next((index for index, row in enumerate(below) if _is_data(row, measured)), 0)
+    first = next((index for index, row in enumerate(below) if _is_data(row, measured)), None)
+    preamble = first or 0
 
     sample = below[preamble] if below else []
     clocks = [position for position, cell in enumerate(sample) if CLOCK.search(cell)]
@@ -71,7 +84,7 @@ def find_layout(
     elif "time" not in positions and len(clocks) == 1 and clocks[0] < len(header.names):
         positions["time"] = clocks[0]
         notes.say(f"Took the timestamps in column {clocks[0] + 1} as the time.")
-    if time_unit and "time" in positions:
+    if time_unit is not None and "time" in positions:
         wanted["time"] = time_unit
 
     units = {}
@@ -84,7 +97,10 @@ def find_layout(
             units[name] = named[2].strip()
     for row in filter(any, below[:preamble]):
         cells = {name: re.sub(r"^[(\[](.*)[)\]]$", r"\1", _cell(row, positions[name])) for name in wanted}
-        if any(cell and measures(cell, wanted[name]) for name, cell in cells.items()):
+        if any(
+            cell and (measures(cell, wanted[name]) or (not wanted[name] and is_unit(cell)))
+            for name, cell in cells.items()
+        ):
             # The first cell of a unit row often says just "Unit".
             units |= {name: cell for name, cell in cells.items() if cell.lower() not in {*NO_UNIT, "unit", "units"}}
         else:
@@ -93,7 +109,43 @@ def find_layout(
     units |= {name: unit for name in wanted if (unit := options.unit(name)) is not None}
     stamped = options.date_format or (clocks and positions.get("time") in clocks)
     numeric = [positions[name] for name in wanted if options.decimal != "," and not (name == "time" and stamped)]
-    return Layout(header.grid, header.names, positions, units, header.row + 1 + preamble, numeric)
+    return Layout(header.grid, header.names, positions, units, header.row + 1 + preamble, numeric, first is not None)
+
+
+def find_columns(grids: list[Grid], options: Options) -> tuple[list[Column], str]:
+    """Return every column that may be a sensor, as optional, and the unit in which to count the time."""
+    if options.header:
+        names = list(options.header)
+    else:
+        headers = [
+            _Header(grid, row, index, {})
+            for grid in grids
+            for index, row in enumerate(grid.top[: 1 if grid.named else -1])
+            if grid.named or (any(row) and not is_mostly_readings(row))
+        ]
+        if not headers:
+            raise InputError("there is no header row; name the columns in order with table.header=[...]")
+        names = max(headers, key=_Header.fit).names
+    renamed = {_fold(tag): name for name in options.columns if (tag := options.tag(name)) is not None}
+    whole = [name.lstrip("#").strip() for name in names]
+    bare = Counter(map(_bare, whole))
+    tags = [_bare(name) if bare[_bare(name)] == 1 else name for name in whole if not NOT_A_SENSOR.fullmatch(name)]
+    reserved = _match(tags, {name: [options.tag(name) or name, *aliases] for name, aliases in OTHER_NAMES.items()})
+    tags = [tag for place, tag in enumerate(tags) if not any(place in found for found in reserved.values())]
+    columns = [Column(renamed.get(_fold(tag), tag), "", UNLIMITED, required=False) for tag in dict.fromkeys(tags)]
+    if not columns:
+        raise InputError(f"there is no column of readings; found {listed(filter(None, names))}")
+    layout = find_layout(grids, columns, "", options, Notes())
+    clock = layout.positions.get("time")
+    columns = [
+        replace(column, unit=layout.units.get(column.name, ""))
+        for column in columns
+        if layout.positions.get(column.name, clock) != clock
+    ]
+    if clock is None:
+        return columns, ""
+    sample = pd.Series([_cell(row, clock) for row in layout.grid.top[layout.first_row :]], dtype=object)
+    return columns, "min" if holds_stamps(sample, options) else layout.units.get("time", "")
 
 
 def _find_header(
@@ -115,8 +167,8 @@ def _find_header(
     candidates = [
         header(grid, index)
         for grid in grids
-        for index, row in enumerate(grid.top)
-        if any(row) and (not any(map(any, grid.top[:index])) or sum(map(_is_reading, row)) < sum(map(bool, row)) / 2)
+        for index, row in enumerate(grid.top[: 1 if grid.named else None])
+        if any(row) and not (any(map(any, grid.top[:index])) and is_mostly_readings(row))
     ]
     most = max(len(candidate.matches) for candidate in candidates)
     best = max((candidate for candidate in candidates if len(candidate.matches) == most), key=_Header.rank)
@@ -173,6 +225,11 @@ def _fold(name: str) -> str:
 
 def _is_reading(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or CLOCK.search(cell))
+
+
+def is_mostly_readings(row: list[str]) -> bool:
+    """Tell a row of data from a row of words."""
+    return any(row) and sum(map(_is_reading, row)) >= sum(map(bool, row)) / 2
 
 
 def _is_data(row: list[str], positions: dict[str, int]) -> bool:

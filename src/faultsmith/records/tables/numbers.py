@@ -1,5 +1,11 @@
 """Cells as numbers, however they are spelled. NaN stands for a missing reading."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -48,6 +54,50 @@ def read_numbers(cells: pd.DataFrame, decimal: str | None, notes: Notes) -> dict
     return {name: _without_infinities(values) for name, values in numbers.items()}
 
 
+def holds_numbers(cells: pd.Series) -> bool:
+    """Tell a column of readings, some of which may be words, from one of names or dates."""
+    if cells.dtype.kind != "O":
+        return cells.dtype.kind in "biuf"
+    text = _tidy(cells.dropna()).str.rstrip("% ")
+    return bool(text[text != ""].str.fullmatch("|".join(SPELLING.values())).sum() > (text != "").sum() / 2)
+
+
+class CellReader:
+    """Reads cells as they come as read_numbers would, and quickly once it has met their spelling."""
+
+    def __init__(self, decimal: str | None) -> None:
+        self._decimal = decimal
+        self._words: dict[str, float] = {"": np.nan}
+
+    def read(self, columns: Sequence[Any]) -> np.ndarray:
+        """Return (row, column) float64 from a sequence of cells for each column."""
+        if self._decimal != ",":
+            with suppress(ValueError, TypeError):
+                return _without_infinities(np.array(columns, float).T)
+        if self._decimal is None and any(
+            isinstance(cell, str) and re.fullmatch(SPELLING[","], cell) and not re.fullmatch(SPELLING["."], cell)
+            for column in columns
+            for cell in column
+        ):
+            self._decimal = ","
+        return _without_infinities(np.array([list(map(self._one, column)) for column in columns], float).T)
+
+    def _one(self, cell: Any) -> float:
+        if not isinstance(cell, str):
+            return (
+                np.nan if pd.isna(cell) else float(cell) if isinstance(cell, Real | np.bool_) else self._one(str(cell))
+            )
+        if self._decimal != "," or "." not in cell:
+            with suppress(ValueError):
+                return float(cell.replace(",", ".") if self._decimal == "," else cell)
+        if cell in self._words:
+            return self._words[cell]
+        value = read_numbers(pd.DataFrame({"a cell": [cell]}, [1], dtype="string"), self._decimal, Notes())["a cell"][0]
+        if not any(map(str.isdigit, cell)):
+            self._words[cell] = value
+        return float(value)
+
+
 def _without_infinities(values: np.ndarray) -> np.ndarray:
     infinite = np.isinf(values)
     return np.where(infinite, np.nan, values) if infinite.any() else values
@@ -56,7 +106,7 @@ def _without_infinities(values: np.ndarray) -> np.ndarray:
 def _plain(cells: pd.Series, decimal: str | None) -> np.ndarray | None:
     """Return the column if it holds nothing but numbers as a program writes them."""
     if cells.dtype.kind in "biuf":
-        return cells.to_numpy(float)
+        return cells.to_numpy(float, na_value=np.nan)
     if cells.dtype.kind != "O":
         raise InputError(f"{cells.name} holds times, not numbers")
     try:

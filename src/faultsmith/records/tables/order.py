@@ -38,6 +38,9 @@ def _merge_repeats(readings: Readings, repeats: np.ndarray, notes: Notes) -> Rea
     firsts = np.flatnonzero(np.r_[True, ~repeats])
     merged = readings.take(firsts)
     for name, column in readings.values.items():
+        if column.dtype == object:
+            merged.values[name] = np.maximum.reduceat(column, firsts)
+            continue
         merged.values[name] = np.fmax.reduceat(column, firsts)
         if (differs := np.fmin.reduceat(column, firsts) < merged.values[name]).any():
             raise _clash(readings, firsts[differs.argmax()], f"have the same time but differ in {name}")

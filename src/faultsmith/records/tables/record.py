@@ -1,8 +1,10 @@
 """What a caller asks of a table, what comes back, and its windows."""
 
 from dataclasses import dataclass
+from datetime import tzinfo
 
 import numpy as np
+import pandas as pd
 
 from faultsmith.errors import InputError
 from faultsmith.records.tables.notes import Notes
@@ -14,7 +16,8 @@ class Column:
 
     A value more than `slack` outside `limits` is refused; none is clipped. A `held` column, such as
     an input, keeps its last value between readings, where others are interpolated. A `text` column holds names.
-    A `molar` one is a mole fraction or ratio.
+    A `molar` one is a mole fraction or ratio. A column that lies wholly outside its usual `range` is taken to be
+    in another unit, and refused, unless the table or the options state its unit.
     """
 
     name: str
@@ -26,6 +29,26 @@ class Column:
     text: bool = False
     molar: bool = False
     aliases: tuple[str, ...] = ()
+    range: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    """Readings at the times when they were logged, run after run. Nothing is interpolated, held or resampled."""
+
+    names: list[str]  # the numeric columns that were found, in the order asked
+    values: np.ndarray  # (row, column) in each Column's unit, NaN where a reading is missing
+    times: np.ndarray  # (row,) in the caller's time unit, strictly rising within a run
+    stamps: np.ndarray  # (row,) the file's own numbers, or datetime64 (timedelta64 for times of day)
+    starts: np.ndarray  # (run + 1,) row offsets
+    labels: list[str]  # (run,) ids as written
+    texts: dict[str, np.ndarray]  # (row,) for each text column that was found, "" where a cell is empty
+    notes: list[str]  # what was dropped, sorted or converted
+    zone: tzinfo | None = None  # where the stamps have a time zone; they are then in UTC
+
+    def written_times(self) -> np.ndarray | pd.DatetimeIndex:
+        """Return the stamps (row,) for a table of results, in their time zone if they have one."""
+        return self.stamps if self.zone is None else pd.DatetimeIndex(self.stamps, tz="UTC").tz_convert(self.zone)
 
 
 @dataclass(frozen=True)

@@ -20,10 +20,22 @@ def measures(unit: str, wanted: str) -> bool:
     return unit == wanted or _spelling(unit, wanted) is not None
 
 
+def is_unit(text: str) -> bool:
+    """Tell whether `text` is a unit of something that plants commonly measure."""
+    return any(measures(text, kind) for kind in ("K", "s", "Pa", "m", "kg/s", "m**3/s", "mol/L", "W", "V"))
+
+
 def convert(values: np.ndarray, name: str, unit: str, wanted: str) -> np.ndarray:
     """Return the values of channel `name` in `wanted`; the very same array if `unit` means the same."""
+    scale, offset = scale_and_offset(name, unit, wanted)
+    return values if (scale, offset) == (1, 0) else values * scale + offset
+
+
+@cache
+def scale_and_offset(name: str, unit: str, wanted: str) -> tuple[float, float]:
+    """Return a and b such that x in `unit` is a x + b in `wanted`."""
     if unit == wanted or (unit.lower() in NO_UNIT and not wanted):
-        return values
+        return 1.0, 0.0
     spelling = _spelling(unit, wanted)
     if spelling is None:
         raise InputError(
@@ -32,48 +44,14 @@ def convert(values: np.ndarray, name: str, unit: str, wanted: str) -> np.ndarray
             + " to tonne or short_ton, as in tonne/h"
             * unit.lower().startswith(("ton", "tph"))
         )
-    if _registry().Unit(spelling) == _registry().Unit(wanted):
-        return values
-    return _registry().Quantity(values, spelling).m_as(wanted)
+    zero, far = _registry().Quantity(np.array([0, 1e15]), spelling).m_as(wanted)
+    return float(f"{(far - zero) / 1e15:.15g}"), float(zero)
 
 
 def check_basis(column: Column, unit: str) -> None:
     """Refuse shares by mass where moles are wanted. To pint, both are pure numbers."""
     if column.molar and re.search(r"(g|lb|t)\s*/", unit, re.IGNORECASE):
         raise InputError(f"{column.name} is in {unit}, by mass; give it by moles")
-
-
-def check_limits(values: np.ndarray, written: np.ndarray, rows: np.ndarray, column: Column, unit: str) -> None:
-    """Refuse `values` outside the column's limits. They were `written` in `unit`, on the file's `rows`."""
-    low, high = column.limits[0] - column.slack, column.limits[1] + column.slack
-    outside = (values < low) | (values > high)
-    if not outside.any():
-        return
-    first = outside.argmax()
-
-    def would_fit(guess: np.ndarray) -> bool:
-        return not ((guess < low) | (guess > high)).any()
-
-    setting = f"table.columns.{column.name}.unit"
-    if re.fullmatch(r"-?9{3,}(\.\d+)?|-?3276[78]|-?[\d.]+e\+[2-9]\d", f"{written[first]:.10g}") or (
-        written[first] == 0 and outside.mean() < 0.5
-    ):
-        cause = f"If it stands for a missing reading, set table.missing=[{written[first]:.10g}]"
-    elif unit == "K" and would_fit(values + 273.15):
-        cause = f"The values look like Celsius, not kelvin; if so, set {setting}=degC"
-    elif measures(unit, "K") and unit != "K" and would_fit(convert(written, column.name, "K", column.unit)):
-        cause = f"The values look like kelvin; if so, set {setting}=K"
-    elif outside.mean() < 0.05:
-        cause = f"If it is a faulty reading, empty the cell or set table.missing=[{written[first]:.17g}]"
-    elif not unit and would_fit(values / 100):
-        cause = f"The values look like percent; if so, set {setting}=percent"
-    else:
-        cause = f"The column may be in another unit, or be another tag; check {setting}"
-    raise InputError(
-        f"{column.name} is {f'{written[first]:.6g} {unit}'.strip()} in row {rows[first]}, outside the possible "
-        f"{f'{column.limits[0]:g} to {column.limits[1]:g} {column.unit}'.strip()} "
-        f"({outside.sum():,} of {len(values):,} rows are). {cause}"
-    )
 
 
 @cache

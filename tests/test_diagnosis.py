@@ -11,7 +11,8 @@ from faultsmith import InputError, config
 from faultsmith.diagnosis.network import Diagnoser
 from faultsmith.diagnosis.scores import alarm_level, alarm_scores, class_scores, confusion, flagged
 from faultsmith.diffusion.scores import distribution_scores
-from faultsmith.plants.hazard import CLASSES, class_counts, severity, thresholds
+from faultsmith.plants.hazard import CLASSES, class_counts, hazard_score, severity, thresholds
+from faultsmith.plants.loading import load_process
 from faultsmith.records.by_class import draw_by_class
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import simulate_region, stream
@@ -57,6 +58,35 @@ def test_the_score_adds_its_two_contributions_and_spares_the_start_up(process):
 )
 def test_classes_begin_at_their_thresholds(process, hydrogen, kelvin, expected):
     assert CLASSES[severity(process, steady(hydrogen, kelvin))] == expected
+
+
+def test_only_a_start_up_is_spared(process):
+    values = steady(1.5, 600).repeat(2, 1, 1)
+    values[:, 3, 4] = 730
+    assert hazard_score(process, values, torch.tensor([True, False])).tolist() == pytest.approx([0, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("written", "later"),
+    [
+        ("run.x[:, 20:].amax(1)", "x.max(1)"),
+        ("run.x[:, 20:].amax(1) * run.u.mean(1) + run.x[:, 5:].sum(1)", "x.max(1) * u.mean(1) + x.sum(1)"),
+        ("((run.x * run.u)[:, 20:] > 0.3).sum(1) / run.k", "(x * u > 0.3).sum(1) / 2"),
+        ("(run.x[:, 21:] - run.x[:, 20:-1]).amax(1)", "np.diff(x).max(1)"),
+        ("(run.x[:, 9:][:, 1:] * run.u[:, 10:] * run.k).mean(dim=1)", "2 * (x * u).mean(1)"),
+        ("(run.x.diff(dim=1) * run.u[:, 1:]).amax(1)", "(np.diff(x) * u[:, 1:]).max(1)"),
+        ("(run.x[:, 20:] - run.x[:, 0][:, None]).amin(1)", "(x - x[:, :1]).min(1)"),
+        ("run.x[:, -10:].mean(1) + run.x[:, -1]", "x[:, -10:].mean(1) + x[:, -1]"),
+    ],
+)
+def test_a_users_hazard_function_reads_every_row_of_a_later_window(tmp_path, written, later):
+    (tmp_path / "own.py").write_text(f"def hazard(run):\n    return {{'risk': {written}}}")
+    channels = "states: {x: {range: [0, 1]}}, inputs: {u: {range: [0, 1]}}"
+    (tmp_path / "own.yaml").write_text(f"{{dt: 1, time_unit: s, rows: 30, {channels}, constants: {{k: 2}}}}")
+    own = load_process(config.load("simulate", [f"process={tmp_path / 'own.yaml'}"])["process"])
+    values = torch.rand(20, 30, 2, generator=stream(0, ""), dtype=torch.float64)
+    expected = eval(later, {"np": np, "x": values[..., 0].numpy(), "u": values[..., 1].numpy()})
+    assert hazard_score(own, values, torch.zeros(20, dtype=torch.bool)).numpy() == pytest.approx(expected)
 
 
 def test_thresholds_must_rise():

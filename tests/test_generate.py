@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from reference import CHANNELS, reactor_hazard, reactor_record
 
 import faultsmith
 from faultsmith import InputError, config
@@ -52,6 +53,28 @@ def test_a_recorded_shift_is_reproduced_at_its_own_conditions_and_changes_at_oth
     assert same[STATES].to_numpy() == pytest.approx(frame[STATES].to_numpy(), abs=0.01)
     assert fouled[["Tc", "q"]].to_numpy() == pytest.approx(frame[["Tc", "q"]].to_numpy())
     assert (fouled["T"] - frame["T"]).abs().mean() > 5
+
+
+def test_a_long_record_is_followed_as_one_unbroken_run(generator, tmp_path):
+    inputs = np.random.default_rng(0).uniform([400, 80], [480, 140], (25, 2)).repeat(10, axis=0)
+    long = pd.DataFrame(reactor_record([1.75, 3.25, 0.2, 0.2, 525], inputs, 1, 1), columns=CHANNELS)
+    pd.concat([long.assign(run="long"), long[120:].assign(run="late")]).to_csv(path := tmp_path / "a.csv", index=False)
+    order = {"conditions": {"f": 0.5, "f_Ea": 1.55}, "inputs": path, "opening": path}
+    made = faultsmith.generate(generator.checkpoint, **order, overrides=[f"plot={tmp_path / 'runs.png'}"])
+    for (_, run), first in zip(made.groupby("run"), (0, 120), strict=True):
+        true = reactor_record(long[STATES].to_numpy()[first], inputs[first:], 0.5, 1.55)
+        assert run.time.to_numpy() == pytest.approx(0.1 * np.arange(250 - first))
+        assert run[CHANNELS].to_numpy() == pytest.approx(true, rel=1e-3, abs=2e-3)
+        assert run.hazard.to_numpy() == pytest.approx(reactor_hazard(true, start_up=not first), abs=1e-3)
+        assert (run.start_up == (not first)).all()
+
+
+def test_an_opening_from_the_middle_of_a_record_gets_no_exemption(generator):
+    opening = pd.DataFrame([[1.4, 2.9, 0.1, 0.1, 560, 500, 150]], columns=CHANNELS)
+    made = faultsmith.generate(generator.checkpoint, 2, {"f": 1, "f_Ea": 1}, opening=opening)
+    for _, run in made.groupby("run"):
+        assert run["T"].argmax() < 10
+        assert run.overheating.to_numpy() == pytest.approx(0.25 * (run["T"].max() - 650) / 100)
 
 
 @pytest.mark.parametrize("physics", ["true", "false"])

@@ -7,20 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
 from faultsmith.commands.delivery import deliver
+from faultsmith.commands.reactor.given import read_given
 from faultsmith.commands.reactor.tables import run_frames
 from faultsmith.config import Config
 from faultsmith.diffusion.generator import open_generator
 from faultsmith.errors import InputError
-from faultsmith.plants.hazard import CLASSES, class_counts
-from faultsmith.plants.process import Process
+from faultsmith.plants.hazard import CLASSES
+from faultsmith.plants.start_up import begins_like_start_up
 from faultsmith.progress import progress
-from faultsmith.records.by_class import LARGEST_DRAW, draw_by_class
+from faultsmith.records.by_class import LARGEST_DRAW, classes_of, draw_by_class
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, stream
-from faultsmith.records.windows import read_windows
 from faultsmith.training import checkpoints
 
 log = logging.getLogger(__name__)
@@ -33,35 +32,49 @@ class Order:
     def __init__(self, settings: Config) -> None:
         self.settings = settings
         self.checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.GENERATOR)
-        self.process, self.generator = self.checkpoint.process, open_generator(self.checkpoint, settings["sampler"])
-        self.rng = stream(settings["seed"], "generate")
+        self.process, self.rng = self.checkpoint.process, stream(settings["seed"], "generate")
         self.opening = settings["opening_rows"] if settings["opening"] else 0
-        self.given, self.sources = read_given(self.process, settings)
-        self.count = settings["runs"] or len(self.sources) or DEFAULT_RUNS
+        self.given = read_given(self.process, settings)
+        self.count = settings["runs"] or len(self.given.names) or DEFAULT_RUNS
+        self.largest = max(LARGEST_DRAW * self.process.rows // max(map(len, self.given.runs)), 1)
+        sampler = settings["sampler"]
+        if sampler["physics"] is None and self.opening > 1:  # the network would carry on from the first row
+            sampler = sampler | {"physics": True}
+        self.generator = open_generator(self.checkpoint, sampler)
         self.seen = np.zeros(len(CLASSES), int)
 
     def draw(self, count: int) -> Runs:
-        """Draw the next runs, taking the given ones in turn."""
-        process, settings = self.process, self.settings
+        """Draw the next runs, taking the given ones in turn. Long ones come fewer at a time."""
+        process, settings, count = self.process, self.settings, min(count, self.largest)
         conditions = draw_conditions(process, settings["region"], count, self.rng, settings["conditions"])
-        source = (int(self.seen.sum()) + torch.arange(count)) % len(self.given)
-        given = self.given[source]
-        runs = self.generator.sample(conditions, self.rng, given, self.opening)
-        self.seen += class_counts(process, runs.values)
+        source = (int(self.seen.sum()) + torch.arange(count)) % len(self.given.runs)
+        given, lengths = self.given.take(source)
+        runs = self.generator.sample(conditions, self.rng, given[:, : process.rows], self.opening)
+        runs = self.generator.carry_on(runs, given, lengths)
         low, high = process.bounds("range")[:, len(process.states) :]
         inputs, slack = given[..., len(process.states) :], checkpoints.MARGIN * (high - low)
         unusual = ((inputs < low - slack) | (inputs > high + slack)).flatten(1).any(1)
-        notes = runs.notes | {"extrapolated": self.checkpoint.is_extrapolated(conditions) | unusual}
-        if self.sources:
+        start_up = begins_like_start_up(process, given)
+        if not self.generator.settings["physics"]:  # the network has seen only start-ups
+            unusual |= ~start_up
+        notes = runs.notes | {"extrapolated": self.checkpoint.is_extrapolated(conditions) | unusual, "rows": lengths}
+        if self.given.names:
             notes["source"] = source
-        return Runs(runs.values, conditions, notes)
+        if self.opening:
+            notes["start_up"] = start_up
+        runs = Runs(runs.values, conditions, notes)
+        self.seen += classes_of(process, runs).bincount(minlength=len(CLASSES)).numpy()
+        return runs
+
+    def _unsorted(self) -> Iterator[Runs]:
+        while left := self.count - int(self.seen.sum()):
+            yield self.draw(left)
 
     def fill(self) -> Iterator[Runs]:
         """Yield exactly the runs ordered, or raise an error that says why there are too few."""
         wanted = self.settings["severity"]
-        batches: Iterator[Runs]
         if wanted is None:
-            batches = (self.draw(min(LARGEST_DRAW, left)) for left in range(self.count, 0, -LARGEST_DRAW))
+            batches = self._unsorted()
         elif wanted in CLASSES:
             limit = max(self.count * self.settings["draws_per_run"], LARGEST_DRAW)
             order = [self.count * (name == wanted) for name in CLASSES]
@@ -88,41 +101,12 @@ class Order:
             log.warning("%d runs lie beyond what the model was trained on, and are marked extrapolated", extrapolated)
 
 
-def read_given(process: Process, settings: Config) -> tuple[Tensor, list[str]]:
-    """Return the values that the user fixed (run, time, channel), NaN elsewhere, and those runs' names."""
-    states, rows = len(process.states), settings["opening_rows"]
-    given, names = torch.full((1, process.rows, len(process.channels)), torch.nan, dtype=torch.float64), []
-    if settings["opening"]:
-        if rows >= process.rows:
-            raise InputError(f"opening_rows must be less than a run's {process.rows} rows")
-        shortest = process.rows if settings["opening"] == settings["inputs"] else rows
-        if rows > 1 and process.measured != process.names:
-            raise InputError("a process with unmeasured states can only be given its first row: opening_rows=1")
-        windows, given, _ = read_windows(process, settings["opening"], process.measured, settings["table"], shortest)
-        given, names = process.fill_starts(given), windows.labels
-        given[:, rows:] = torch.nan
-        if settings["opening"] != settings["inputs"]:  # a long run has one opening, however many windows
-            firsts = np.sort(np.unique(names, return_index=True)[1])
-            given, names = given[firsts], [names[index] for index in firsts]
-    elif rows != 1:
-        raise InputError("opening_rows needs a table: give opening=FILE")
-    if settings["inputs"]:
-        windows, values, _ = read_windows(
-            process, settings["inputs"], process.names[states:], settings["table"], process.rows
-        )
-        if len(given) > 1 and windows.labels != names:
-            raise InputError("inputs and opening must hold the same runs in the same order, or opening only one")
-        given, names = given.expand(len(windows.labels), -1, -1).clone(), windows.labels
-        given[..., states:] = values[..., states:]
-    return given.clamp(*process.bounds("limits")), names
-
-
 def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
     order = Order(settings)
-    names = np.array(order.sources, dtype=object)
+    names = np.array(order.given.names, dtype=object)
     for frame in run_frames(order.process, order.fill(), settings):
-        yield frame.assign(source=names[frame["source"]]) if order.sources else frame
+        yield frame.assign(source=names[frame["source"]]) if order.given.names else frame
 
 
 def run(settings: Config, folder: Path) -> None:

@@ -13,6 +13,8 @@ from faultsmith.diffusion.samplers import SAMPLERS, USUAL_STEPS
 from faultsmith.errors import NumericalError
 from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
+from faultsmith.solving.residual import replay_rmse
+from faultsmith.solving.solve import solve
 from faultsmith.training.checkpoints import Checkpoint
 
 NETWORK_BATCH = 256  # runs in one forward pass; more would spill out of the cache
@@ -59,6 +61,26 @@ class Generator:
         if not values.isfinite().all():
             raise NumericalError("the network gave values that are not finite")
         return Runs(values, conditions, {"residual": residual.nan_to_num(torch.inf)})
+
+    @torch.no_grad()
+    def carry_on(self, runs: Runs, given: Tensor, lengths: Tensor) -> Runs:
+        """Make runs as long as `lengths` (run,), along the inputs of `given` (run, time, channel).
+
+        The network makes runs of one length, so the equations take over from its last row. Later rows are NaN.
+        """
+        rows, values, residual = self.process.rows, given.clone(), runs.notes["residual"].clone()
+        values[:, :rows] = runs.values
+        for first in range(rows - 1, given.shape[1] - 1, rows):
+            going, part = lengths > first + 1, slice(first, first + rows + 1)
+            real = torch.arange(given.shape[1])[part] < lengths[going, None]
+            piece, conditions = values[going, part].clamp(*self.process.bounds("limits")), runs.conditions[going]
+            # A run that ends within this piece holds its last inputs, so that it can be solved with the rest.
+            piece = piece[torch.arange(len(piece))[:, None], real.cumsum(1) - 1]
+            solved = solve(self.process, piece, conditions)
+            values[going, first + 1 : part.stop] = solved.masked_fill(~real[..., None], torch.nan)[:, 1:]
+            gaps = (replay_rmse(self.process, solved, conditions) / self.spread).amax(1)
+            residual[going] = torch.maximum(residual[going], gaps.nan_to_num(torch.inf))
+        return Runs(values, runs.conditions, runs.notes | {"residual": residual})
 
     def _draw(self, guide: Guide, rng: torch.Generator) -> tuple[Tensor, Tensor]:
         """Return runs and their residuals. Runs that fail are corrected further, not replaced."""

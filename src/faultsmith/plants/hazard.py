@@ -5,14 +5,28 @@ from torch import Tensor
 
 from faultsmith.errors import InputError
 from faultsmith.plants.process import Process
+from faultsmith.plants.start_up import without_exemption
 
 CLASSES = ("normal", "slight", "extreme", "disaster")
 DISASTER = CLASSES.index("disaster")
 
 
-def hazard_score(process: Process, values: Tensor) -> Tensor:
-    """Return the score (run,) of runs (run, time, channel): the sum of the process's contributions."""
-    return torch.stack(list(process.hazard(values).values())).sum(0)
+def contributions(process: Process, values: Tensor, start_up: Tensor | None = None) -> dict[str, Tensor]:
+    """Return the parts (run,) of the score of runs (run, time, channel).
+
+    Only the runs marked in `start_up` (run,), by default all, have their first rows exempt.
+    """
+    exempt = process.hazard(values)
+    if start_up is None:
+        return exempt
+    return {
+        name: exempt[name].where(start_up, part) for name, part in without_exemption(process).hazard(values).items()
+    }
+
+
+def hazard_score(process: Process, values: Tensor, start_up: Tensor | None = None) -> Tensor:
+    """Return the score (run,): the sum of the contributions."""
+    return torch.stack(list(contributions(process, values, start_up).values())).sum(0)
 
 
 def thresholds(process: Process) -> list[float]:
@@ -23,10 +37,14 @@ def thresholds(process: Process) -> list[float]:
     return edges
 
 
-def severity(process: Process, values: Tensor) -> Tensor:
-    """Return each run's class (run,), as an index into CLASSES."""
-    scores = hazard_score(process, values)
+def classify(process: Process, scores: Tensor) -> Tensor:
+    """Return the class of each score, as an index into CLASSES."""
     return torch.bucketize(scores, scores.new_tensor(thresholds(process)), right=True)
+
+
+def severity(process: Process, values: Tensor, start_up: Tensor | None = None) -> Tensor:
+    """Return each run's class (run,)."""
+    return classify(process, hazard_score(process, values, start_up))
 
 
 def class_counts(process: Process, values: Tensor) -> list[int]:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from faultsmith.plants.hazard import CLASSES, hazard_score, severity, thresholds
 from faultsmith.plants.process import Channel, Process
+from faultsmith.records.by_class import classes_of
 from faultsmith.records.runs import Runs
 from faultsmith.reporting.figures import grid
 
@@ -43,11 +44,11 @@ def trajectories(process: Process, sets: Mapping[str, Runs], names: Sequence[str
     channels = [channel for channel in process.channels if names is None or channel.name in names]
     figure, axes = grid(len(channels), len(sets), max(3.2, 7 / len(sets)), 1.9, sharex="all", sharey="row")
     for column, (title, runs) in zip(axes.T, sets.items(), strict=True):
-        shown = runs.values[:SHOWN_RUNS]
+        shown, times = runs[:SHOWN_RUNS], process.dt * torch.arange(runs.values.shape[1])
         for axis, channel in zip(column, channels, strict=True):
-            axis.set_prop_cycle(color=CLASS_COLOURS[severity(process, shown).numpy()])
+            axis.set_prop_cycle(color=CLASS_COLOURS[classes_of(process, shown).numpy()])
             style = "steps-post" if channel in process.inputs else "default"
-            axis.plot(row_times(process), shown[..., process.names.index(channel.name)].T, lw=0.7, drawstyle=style)
+            axis.plot(times, shown.values[..., process.names.index(channel.name)].T, lw=0.7, drawstyle=style)
         column[0].set_title(title, fontsize=10)
         column[-1].set_xlabel(time_label(process))
     for axis, channel in zip(axes[:, 0], channels, strict=True):

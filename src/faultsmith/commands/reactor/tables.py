@@ -1,4 +1,4 @@
-"""Tensors of runs as the tables that commands write."""
+"""Between tensors of runs and the tables that commands read and write."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from faultsmith.config import Config
 from faultsmith.errors import InputError
-from faultsmith.plants.hazard import CLASSES, hazard_score, severity
+from faultsmith.plants.hazard import CLASSES, classify
 from faultsmith.plants.process import Process
+from faultsmith.records.by_class import hazard_parts, scores_of
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import add_state_noise, stream
+from faultsmith.records.tables import Windows
 
 
 def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> Iterator[pd.DataFrame]:
@@ -26,21 +29,23 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
     first, rng = 0, stream(settings["seed"], "sensors")
     for runs in filter(len, batches):
         # Runs are labelled before any sensor noise is added.
-        clean = runs.values
-        if settings["noise"]:
-            runs = replace(runs, values=add_state_noise(process, clean, rng))
         by_run = {
             **dict(zip(process.conditions, runs.conditions.T, strict=True)),
-            "hazard": hazard_score(process, clean),
-            **process.hazard(clean),
-            "severity": severity(process, clean),
+            "hazard": (scores := scores_of(process, runs)),
+            **hazard_parts(process, runs),
+            "severity": classify(process, scores),
             **runs.notes,
         }
+        if settings["noise"]:
+            runs = replace(runs, values=add_state_noise(process, runs.values, rng))
+        longest = runs.values.shape[1]
+        lengths = by_run.pop("rows", torch.full((len(runs),), longest))
+        run, row = (torch.arange(longest) < lengths[:, None]).numpy().nonzero()
         columns = {
-            "run": np.arange(first, first + len(runs)).repeat(process.rows),
-            "time": np.tile((process.dt * np.arange(process.rows)).round(9), len(runs)),
-            **dict(zip(process.names, runs.values.flatten(0, 1).T.numpy(), strict=True)),
-            **{name: figure.numpy().repeat(process.rows) for name, figure in by_run.items()},
+            "run": first + run,
+            "time": (process.dt * row).round(9),
+            **dict(zip(process.names, runs.values.numpy()[run, row].T, strict=True)),
+            **{name: figure.numpy()[run] for name, figure in by_run.items()},
         }
         if plot and not first:
             from faultsmith.reporting import figures, run_figures
@@ -48,6 +53,13 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
             figures.save(run_figures.trajectories(process, {"": runs}), Path(plot))
         first += len(runs)
         yield pd.DataFrame(columns | {"severity": class_names(columns["severity"])})
+
+
+def continues(process: Process, windows: Windows) -> np.ndarray:
+    """Mark the windows (window,) that carry on from the one before, with no gap."""
+    labels, whole = np.array(windows.labels, dtype=object), windows.lengths[:-1] == process.rows
+    adjacent = np.abs(np.diff(windows.times) / process.dt - process.rows) < 0.5
+    return np.concatenate([[False], (labels[1:] == labels[:-1]) & whole & adjacent])
 
 
 def class_names(indices: np.ndarray | Tensor) -> pd.Categorical:

@@ -44,11 +44,17 @@ def simulate(
     runs: int | None = None,
     conditions: Conditions | None = None,
     *,
+    rows: int | None = None,
+    fault: str | None = None,
+    size: float | None = None,
+    onset: float | None = None,
+    ramp: float | None = None,
     seed: int | None = None,
     overrides: Sequence[str] = (),
 ) -> DataFrame:
     """Solve the equations and return a row for each time step. A condition is a number or a range."""
-    return _table("simulate", overrides, runs=runs, conditions=conditions, seed=seed)
+    course = {"rows": rows, "fault": fault, "size": size, "onset": onset, "ramp": ramp}
+    return _table("simulate", overrides, runs=runs, conditions=conditions, seed=seed, **course)
 
 
 def generate(

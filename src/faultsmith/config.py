@@ -82,9 +82,14 @@ CHOICES = {
     "source": ("generator", "equations", "given", "fitted", "jitter"),
     "add": ("all", "disasters"),
 }
-MAY_BE_NULL = "runs data.few trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
+MAY_BE_NULL = (
+    "runs rows noise data.few trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
+)
 # Here keys are the user's own names, which the process and the table reader check.
-FREE_NAMES = "states inputs conditions healthy constants uncertain regions probes table published"
+FREE_NAMES = (
+    "states inputs outputs disturbances controllers delays faults conditions healthy constants uncertain regions "
+    "probes table published"
+)
 QUOTED = (
     "out plot file checkpoint generator pretrained cache inputs opening data.path hydra.run.dir hydra.sweep.dir "
     "table.decimal flowsheet target minimize maximize constraints"
@@ -157,7 +162,10 @@ def explain(error: Exception) -> str:
     if text.startswith("Could not override '") and "To append" in text:
         return f"unknown setting {text.split(chr(39))[1]!r}; --help lists them"
     if "Could not find 'process/" in text:
-        return "process must be wgs, daisy, heater, absorber, flowsheet, P01 to P10, R01, or your own .yaml file"
+        shipped = [
+            path.stem for group in ("process", "examples", "flowsheets") for path in (CONF / group).glob("*.yaml")
+        ]
+        return f"process must be your own .yaml file, or one of {', '.join(sorted(shipped))}"
     if "Could not override 'plan'" in text:
         return (
             "experiment=absorber and experiment=flowsheet are for faultsmith study; elsewhere give model= or process="

@@ -1,5 +1,6 @@
 """`faultsmith simulate`: solve a process's equations into a table."""
 
+import importlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,10 +10,27 @@ from faultsmith.commands.delivery import deliver
 from faultsmith.commands.families import family_module
 from faultsmith.config import Config
 
+DEFAULT_RUNS = 130
+
 
 def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
-    return family_module(settings["process"], "simulate").frames(settings)
+    if _wants_records(settings):
+        return importlib.import_module("faultsmith.commands.reactor.records").frames(settings)
+    return family_module(settings["process"], "simulate").frames(settings | {"runs": settings["runs"] or DEFAULT_RUNS})
+
+
+def _wants_records(settings: Config) -> bool:
+    """Whether to run the plant as it is operated, and not short runs from a start-up that are classed by hazard."""
+    process = settings["process"]
+    if any(settings[key] is not None for key in ("rows", "fault", "size", "onset", "ramp")):
+        return True
+    if any(process.get(key) for key in ("outputs", "disturbances", "controllers", "delays", "faults")):
+        return True
+    return (
+        "file" in process
+        and "hazard" not in importlib.import_module("faultsmith.plants.recording").record_file(process)["programs"]
+    )
 
 
 def run(settings: Config, folder: Path) -> None:

@@ -9,12 +9,12 @@ from faultsmith.errors import InputError
 
 Interval = tuple[float, float]
 UNLIMITED = (-1e12, 1e12)
-KEYS = ("unit", "range", "limits", "noise", "measured", "starts_at")
+KEYS = ("unit", "range", "limits", "noise", "measured", "starts_at", "levels", "moves_every")
 
 
 @dataclass(frozen=True)
 class Channel:
-    """A state or an input: the range it is drawn from, its physical limits and its sensor's noise."""
+    """A state, an input or an output: the range it is drawn from, its physical limits and its sensor's noise."""
 
     name: str
     unit: str
@@ -23,6 +23,8 @@ class Channel:
     noise: float
     measured: bool
     starts_at: str | None  # the measured state that an unmeasured one equals when a run begins
+    levels: tuple[float, ...] = ()  # the only values of an input such as an on/off valve
+    moves_every: float | None = None  # the mean time between changes of a simulated input
 
     @classmethod
     def parse(cls, name: str, spec: Any) -> "Channel":
@@ -38,7 +40,13 @@ class Channel:
             )
         if not is_number(noise) or noise < 0:
             raise InputError(f"the noise of {name} must be a number, 0 or more, not {noise!r}")
-        return cls(name, unit, (low, high), (floor, ceiling), noise, spec.get("measured", True), spec.get("starts_at"))
+        levels, pace = spec.get("levels", ()), spec.get("moves_every")
+        if not isinstance(levels, list | tuple) or not all(is_number(each) and low <= each <= high for each in levels):
+            raise InputError(f"the levels of {name} must be a list of numbers within its range, not {levels!r}")
+        if pace is not None and not (is_number(pace) and pace > 0):
+            raise InputError(f"moves_every of {name} must be a time above 0, not {pace!r}")
+        measured, starts_at = spec.get("measured", True), spec.get("starts_at")
+        return cls(name, unit, (low, high), (floor, ceiling), noise, measured, starts_at, tuple(levels), pace)
 
 
 def interval(name: str, value: Any) -> Interval:

@@ -1,21 +1,16 @@
 """A process written by a user: a YAML file, and a Python file with `equations` and `hazard`."""
 
-import runpy
-import sys
-import traceback
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from faultsmith.errors import InputError
+from faultsmith.plants.interpreter import interpreter
 from faultsmith.plants.process import Process
-from faultsmith.plants.program import interpreter, record
-
-ADVICE = "Write it with arithmetic and torch functions: torch.exp for math.exp, and torch.where for if."
-ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"}
+from faultsmith.plants.program import OPERATIONS
+from faultsmith.plants.recording import record_file
 
 
 class CustomProcess(Process):
@@ -23,7 +18,12 @@ class CustomProcess(Process):
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
         super().__init__(spec)
-        self._equations, self._hazard = (interpreter(spec["programs"][name]) for name in ("equations", "hazard"))
+        self._means = {
+            name: torch.tensor(entry["mean"]).double() for name, entry in spec.get("disturbances", {}).items()
+        }
+        self._equations, self._hazard = (
+            interpreter(spec["programs"][name], OPERATIONS) for name in ("equations", "hazard")
+        )
         governed, states = spec["programs"]["equations"]["results"], [channel.name for channel in self.states]
         self.lawless = [name for name in states if name not in governed]
         if unknown := [name for name in governed if name not in states]:
@@ -33,7 +33,7 @@ class CustomProcess(Process):
 
     def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
         values = dict(zip([*self.names, *self.conditions], state.unbind() + drive.unbind(), strict=True))
-        results, shape = self._equations({**values, **constants}), state.shape[1:]
+        results, shape = self._equations({**values, **self._means, **constants}), state.shape[1:]
         rates = [results.get(channel.name, 0.0) for channel in self.states]
         # A rate may be a plain number, or depend on the constants alone.
         whole = [r if getattr(r, "shape", None) == shape else state.new_zeros(shape) + r for r in rates]
@@ -51,36 +51,11 @@ class CustomProcess(Process):
 
 def load_file(spec: Mapping[str, Any]) -> CustomProcess:
     """Run the Python file that `spec` names, and build a process that no longer needs it."""
-    path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
-    channels = [*spec["states"], *spec["inputs"]]
-    try:
-        sys.path.insert(0, str(Path(path).parent))  # for modules beside the file
-        functions = runpy.run_path(path)
-        if "equations" not in functions and spec["uncertain"]:
-            raise InputError("it must define equations(v), since the process has uncertain constants")
-        if "hazard" not in functions:
-            raise InputError("it must define hazard(run)")
-        equations = functions.get("equations", lambda _: {})
-        programs = {
-            "equations": record(equations, [*channels, *spec["conditions"], *spec["constants"]]),
-            "hazard": record(functions["hazard"], [*channels, *spec["constants"]]),
-        }
-    except (InputError, OSError) as error:
-        raise InputError(f"{path}: {error}") from None
-    except Exception as error:  # the user's code can fail in any way
-        lines = [
-            f", line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
-        ]
-        advice = "" if isinstance(error, SyntaxError | ImportError | NameError) else f". {ADVICE}"
-        if isinstance(error, AttributeError) and error.obj.__class__.__name__ == "SimpleNamespace":
-            raise InputError(f"{path}{lines[-1]}: {error.name} is not one of {', '.join(vars(error.obj))}") from None
-        raise InputError(f"{path}{''.join(lines[-1:])}: {str(error).splitlines()[0]}{advice}") from None
-    finally:
-        sys.path.pop(0)
-    if mixing := {step[0] for step in programs["equations"]["steps"]} & ACROSS_ROWS:
-        raise InputError(f"{path}: equations sees one moment at a time, so it cannot use {mixing.pop()}")
-    process = CustomProcess(spec | {"programs": programs})
-    _try_out(process, path)
+    recorded = record_file(spec)
+    if "hazard" not in recorded["programs"]:
+        raise InputError(f"{spec['file']}: it must define hazard(run), by which generators and diagnosers class runs")
+    process = CustomProcess(recorded)
+    _try_out(process, spec["file"])
     return process
 
 

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import Tensor, fx
+from torch import fx
 
 from faultsmith.errors import InputError
+from faultsmith.plants.interpreter import Program
 
-Program = dict[str, Any]
 _FUNCTIONS = (
     "abs amax amin atan clamp clip cos cumsum diff erf exp expm1 log log10 log1p maximum mean minimum ones_like "
     "relu sigmoid sign sin sqrt square std sum tanh where zeros_like"
@@ -54,40 +54,3 @@ def record(function: Callable[[Any], Mapping[str, Any]], names: Iterable[str]) -
             raise InputError(f"it uses {name}; it can use arithmetic, and torch's {', '.join(_FUNCTIONS.split())}")
         steps.append([name, encode(node.args), {key: encode(value) for key, value in node.kwargs.items()}])
     return {"steps": steps, "results": {str(name): encode(value) for name, value in results.items()}}
-
-
-def interpreter(program: Program) -> Callable[[Mapping[str, Tensor]], dict[str, Any]]:
-    """Return a function that runs a recorded program on tensors. A solver calls it thousands of times."""
-
-    def fetcher(value: Any) -> Callable[[dict[Any, Tensor]], Any]:
-        if isinstance(value, list):
-            parts = list(map(fetcher, value))
-            return lambda known: tuple(part(known) for part in parts)
-        if isinstance(value, dict) and "slice" not in value:
-            return operator.itemgetter(value["step"] if "step" in value else value["name"])
-        fixed = slice(*value["slice"]) if isinstance(value, dict) else value
-        return lambda _: fixed
-
-    def fetchers(values: Mapping[str, Any]) -> list[tuple[str, Any]]:
-        return [(key, fetcher(value)) for key, value in values.items()]
-
-    def step(name: str, arguments: list[Any], keywords: Mapping[str, Any]) -> Callable[[dict[Any, Tensor]], Tensor]:
-        function, positional, named = OPERATIONS[name], list(map(fetcher, arguments)), fetchers(keywords)
-        if len(positional) == 2 and not named:
-            first, second = positional
-            return lambda known: function(first(known), second(known))
-        return lambda known: function(
-            *[each(known) for each in positional], **{key: each(known) for key, each in named}
-        )
-
-    if unknown := [name for name, _, _ in program["steps"] if name not in OPERATIONS]:
-        raise InputError(f"the stored equations use the unknown operation {unknown[0]!r}")
-    steps, results = [step(*each) for each in program["steps"]], fetchers(program["results"])
-
-    def run(values: Mapping[str, Tensor]) -> dict[str, Any]:
-        known: dict[Any, Tensor] = dict(values)
-        for index, each in enumerate(steps):
-            known[index] = each(known)
-        return {name: each(known) for name, each in results}
-
-    return run

@@ -9,22 +9,8 @@ from torchdiffeq._impl.odeint import SOLVERS
 
 from faultsmith.plants.dynamics import Dynamics
 from faultsmith.plants.process import Process
+from faultsmith.solving.rosenbrock import COUPLING_WEIGHTS, GAMMA, STAGE_WEIGHTS
 
-# Hairer and Wanner's RODAS tableau, in the form that needs no product with the Jacobian.
-GAMMA = 0.25
-STAGE_WEIGHTS = (
-    (1.544,),
-    (0.9466785280815826, 0.2557011698983284),
-    (3.314825187068521, 2.896124015972201, 0.9986419139977817),
-    (1.221224509226641, 6.019134481288629, 12.53708332932087, -0.6878860361058950),
-)
-COUPLING_WEIGHTS = (
-    (-5.6688,),
-    (-2.430093356833875, -0.2063599157091915),
-    (-0.1073529058151375, -9.594562251023355, -20.47028614809616),
-    (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
-    (8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136, -6.058818238834054),
-)
 SMALLEST_STEP = 1e-13  # of the time between rows
 
 

@@ -1,0 +1,63 @@
+"""Run a user's Python file once, and keep its functions as programs."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from faultsmith.errors import InputError
+from faultsmith.plants.interpreter import Program
+from faultsmith.plants.program import record
+
+ADVICE = "Write it with arithmetic and torch functions: torch.exp for math.exp, and torch.where for if."
+ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"}
+
+
+def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """Run the Python file that `spec` names, and return the spec with `programs` in its place."""
+    path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
+    try:
+        sys.path.insert(0, str(Path(path).parent))  # for modules beside the file
+        programs = _record_functions(runpy.run_path(path), spec)
+    except (InputError, OSError) as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:  # the user's code can fail in any way
+        lines = [
+            f", line {frame.lineno}" for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
+        ]
+        advice = "" if isinstance(error, SyntaxError | ImportError | NameError) else f". {ADVICE}"
+        if isinstance(error, AttributeError) and error.obj.__class__.__name__ == "SimpleNamespace":
+            raise InputError(f"{path}{lines[-1]}: {error.name} is not one of {', '.join(vars(error.obj))}") from None
+        raise InputError(f"{path}{''.join(lines[-1:])}: {str(error).splitlines()[0]}{advice}") from None
+    finally:
+        sys.path.pop(0)
+    return spec | {"programs": programs}
+
+
+def _record_functions(functions: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, Program]:
+    channels, constants = [*spec["states"], *spec["inputs"]], [*spec["conditions"], *spec["constants"]]
+    if "equations" not in functions and spec["uncertain"] and not spec.get("outputs"):
+        raise InputError("it must define equations(v), since the process has uncertain constants")
+    everything = [*channels, *spec.get("disturbances", {}), *constants]
+    wanted = {"equations": ("equations", everything)} | (
+        {"outputs": ("outputs", everything)} if spec.get("outputs") else {}
+    )
+    hidden = [
+        name for name, entry in spec["states"].items() if isinstance(entry, Mapping) and not entry.get("measured", True)
+    ]
+    readings = [name for name in (*channels, *spec.get("outputs", {})) if name not in hidden]
+    for output, entry in spec.get("controllers", {}).items():
+        if isinstance(entry, Mapping) and "function" in entry:
+            wanted[f"controller {output}"] = str(entry["function"]), [*readings, *constants, *entry.get("memory", {})]
+    functions, programs = {"equations": lambda _: {}, **functions}, {}
+    for key, (name, names) in wanted.items():
+        if name not in functions:
+            raise InputError(f"it must define {name}(v), which the YAML file asks for")
+        programs[key] = record(functions[name], names)
+        if mixing := {step[0] for step in programs[key]["steps"]} & ACROSS_ROWS:
+            raise InputError(f"{name} sees one moment at a time, so it cannot use {mixing.pop()}")
+    if "hazard" in functions:
+        programs["hazard"] = record(functions["hazard"], [*channels, *spec["constants"]])
+    return programs

@@ -1,3 +1,5 @@
+import ctypes
+
 import numpy as np
 import pytest
 import torch
@@ -6,11 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.linalg import block_diag
 
+from faultsmith import config
 from faultsmith.calibration.kalman import Noise, StateSpace
 from faultsmith.calibration.linearise import Linearised
 from faultsmith.calibration.selection import select
-from faultsmith.plants.correction import Correction
+from faultsmith.plants.expressions import variables
+from faultsmith.plants.loading import load_process
+from faultsmith.plants.plant import Plant
+from faultsmith.plants.tensor_correction import Correction
 from faultsmith.records.simulation import stream
+from faultsmith.solving.native import Library
 
 
 def test_the_smoother_and_the_regression_agree_with_dense_least_squares():
@@ -74,3 +81,22 @@ def test_any_correction_keeps_the_atom_balances(runs, seed):
     atoms = torch.tensor([[1, 0, 1, 0, 0], [0, 2, 0, 2, 0], [1, 1, 2, 0, 0]]).double()
     assert change[0].abs().median() > 1e-3
     assert (atoms @ change).abs().max() < 1e-9 * change.abs().max()
+
+
+def test_a_stored_correction_means_the_same_as_machine_code_and_as_tensors():
+    process = load_process(config.load("simulate", ["process=daisy", "process.conserved=[{T:1,Ca:200}]"])["process"])
+    rng = stream(0, "")
+    low, high = torch.cat([process.bounds("range"), process.corners({})], dim=1)[..., None]
+    points = low + (high - low) * torch.rand(4, 20, generator=rng)
+    points[1, :10] = 1e-3 * torch.rand(10, generator=rng)  # nearly empty, where sources fade
+    correction = Correction.blank(points, 3)
+    correction.weights.normal_(0, 0.1, generator=rng)
+    process = process.replace(correction=correction.to_spec())
+    plant = Plant(process.spec)
+    library = Library({"rates": plant.rates(variables(0, 2), variables(1, len(plant.slots)))})
+    rates = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(library.addresses["rates"])
+    for point, expected in zip(points.T.numpy(), process.derivative(points[:2], points[2:]).T, strict=True):
+        state, frame, found = point[:2].copy(), plant.frame(), np.empty(2)
+        frame[:2] = point[2:]
+        rates(state.ctypes.data, frame.ctypes.data, found.ctypes.data)
+        assert found == pytest.approx(expected.numpy())

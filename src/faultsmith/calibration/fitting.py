@@ -11,8 +11,8 @@ from faultsmith.calibration.constants import describe_constant, posterior_spread
 from faultsmith.calibration.kalman import Noise, StateSpace
 from faultsmith.calibration.linearise import linearise
 from faultsmith.calibration.selection import select
-from faultsmith.plants.correction import Correction
 from faultsmith.plants.process import Process
+from faultsmith.plants.tensor_correction import Correction
 from faultsmith.records.runs import Runs
 
 SOURCE_SPREAD = 0.3  # prior size of a source, beside the usual rate of change of its state

@@ -1,71 +1,63 @@
-"""A learned correction to a process's equations: a sparse polynomial in its states, inputs and conditions.
+"""A learned correction to a plant's equations: a sparse polynomial in its states, inputs and conditions.
 
-It has an *outlet* for each uncertain constant, whose logarithm it shifts, and one for each direction
-in which a source can be added without breaking a conservation law.
+It has an *entry* for each uncertain constant, whose logarithm it shifts, and one for each direction in which a source
+can be added without breaking a conservation law. A spec stores it as
+
+    middle, reach   (variable,) the middle of the data and half their span
+    factors         (term, 3) indices into: 1, the scaled variables, the saturated variables
+    weights         (entry, term)
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from itertools import combinations
+import math
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
-import torch
-from scipy import linalg
-from torch import Tensor
+
+from faultsmith.plants.channels import Channel
+from faultsmith.plants.expressions import ONE, ZERO, Expression, apply, clamp, where
 
 SATURATION = 1.5  # half-spans of the data, past which curved terms level off
+TAPER = 0.01  # of a state's size: a learned source fades out this close to the state's lower limit
 
 
-@dataclass(frozen=True)
-class Correction:
-    """outlets = weights @ terms(variables). The first term is the constant 1."""
-
-    middle: Tensor  # (variable,) of the data
-    reach: Tensor  # (variable,) half the data's span
-    factors: Tensor  # (term, 3) indices into: 1, the scaled variables, the saturated variables
-    weights: Tensor  # (outlet, term)
-
-    @classmethod
-    def blank(cls, variables: Tensor, outlets: int) -> "Correction":
-        """Return zero weights on every candidate term, scaled to the data (variable, sample)."""
-        low, high = torch.from_numpy(np.quantile(variables.numpy(), [0.002, 0.998], axis=1))
-        varied = (high - low > 1e-9 * high.abs()).nonzero().flatten().tolist()
-        curved = [1 + len(variables) + index for index in varied]
-        factors = [(0, 0, 0), *((1 + index, 0, 0) for index in varied)]
-        factors += [(index, index, last) for index in curved for last in (0, index)]
-        factors += [(first, second, 0) for first, second in combinations(curved, 2)]
-        reach = ((high - low) / 2).clamp(min=1e-12)
-        return cls((low + high) / 2, reach, torch.tensor(factors), reach.new_zeros(outlets, len(factors)))
-
-    @classmethod
-    def parse(cls, spec: Mapping[str, Any]) -> "Correction":
-        """Rebuild what `to_spec` wrote."""
-        return cls(**{key: torch.from_numpy(np.array(value)) for key, value in spec.items()})
-
-    def to_spec(self) -> dict[str, list]:
-        """Return the terms in use as plain lists."""
-        used = self.weights.any(0) | (self.factors[:, 0] == 0)
-        compact = Correction(self.middle, self.reach, self.factors[used], self.weights[:, used])
-        return {part.name: getattr(compact, part.name).tolist() for part in fields(self)}
-
-    def terms(self, variables: Tensor) -> Tensor:
-        """Map variables (variable, batch) to terms (term, batch)."""
-        scaled = (variables - self.middle.to(variables)[:, None]) / self.reach.to(variables)[:, None]
-        table = torch.cat([torch.ones_like(scaled[:1]), scaled, SATURATION * torch.tanh(scaled / SATURATION)])
-        first, second, third = (table.index_select(0, column) for column in self.factors.T.to(table.device))
-        return first * second * third
-
-    def __call__(self, variables: Tensor) -> Tensor:
-        """Map variables (variable, batch) to outlets (outlet, batch)."""
-        return self.weights.to(variables) @ self.terms(variables)
+def entry_values(correction: Mapping[str, Any], variables: Sequence[Expression]) -> list[Expression]:
+    """Return the value of each entry, given the states, inputs and conditions."""
+    spans = zip(variables, correction["middle"], correction["reach"], strict=True)
+    scaled = [(variable - middle) * (1 / reach) for variable, middle, reach in spans]
+    table = [ONE, *scaled, *(SATURATION * apply("tanh", each * (1 / SATURATION)) for each in scaled)]
+    terms = [math.prod((table[index] for index in factors), start=ONE) for factors in correction["factors"]]
+    return [sum(map(Expression.__mul__, terms, weights), ZERO) for weights in correction["weights"]]
 
 
-def free_directions(conserved: np.ndarray) -> tuple[Tensor, list[int]]:
-    """Return directions (state, direction) that change none of the sums `conserved` (law, state).
+def added_rates(
+    channels: Sequence[Channel], state: Sequence[Expression], directions: np.ndarray, sources: Sequence[Expression]
+) -> list[Expression]:
+    """Return what `sources` along `directions` (state, direction) add to each rate. None drains an empty state."""
+    room = [
+        clamp((x - each.limits[0]) * (1 / (TAPER * max(*map(abs, each.range), 1e-3))), 0, 1)
+        for each, x in zip(channels, state, strict=True)
+    ]
+    added = [ZERO] * len(state)
+    for direction, source in zip(directions.T, sources, strict=True):
+        moved = np.flatnonzero(direction * (source is not ZERO)).tolist()
+        drained = [where(apply("lt", source * direction[at], 0), room[at], 1) for at in moved]
+        share = reduce(lambda first, second: apply("min", first, second), drained) if drained else ONE
+        for at in moved:
+            added[at] = added[at] + source * direction[at] * share
+    return added
+
+
+def free_directions(conserved: Sequence[Mapping[str, float]], states: Sequence[str]) -> tuple[np.ndarray, list[int]]:
+    """Return directions (state, direction) that change none of the `conserved` sums.
 
     Each moves one state by 1, and those states are returned too.
     """
-    basis = linalg.null_space(conserved) if len(conserved) else np.eye(conserved.shape[1])
+    if not conserved:
+        return np.eye(len(states)), list(range(len(states)))
+    from scipy import linalg  # slow to import, and seldom needed
+
+    basis = linalg.null_space(np.array([[law.get(name, 0) for name in states] for law in conserved], float))
     leaders = sorted(linalg.qr(basis.T, pivoting=True)[2][: basis.shape[1]].tolist())
-    return torch.from_numpy((basis @ np.linalg.inv(basis[leaders])).round(12)), leaders
+    return (basis @ np.linalg.inv(basis[leaders])).round(12), leaders

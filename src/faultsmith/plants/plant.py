@@ -9,7 +9,8 @@ import numpy as np
 from faultsmith.errors import InputError
 from faultsmith.plants.channels import Channel, interval, is_number
 from faultsmith.plants.controllers import parse_controller
-from faultsmith.plants.expressions import OPERATIONS, Expression, clamp, in_order, lift, variables
+from faultsmith.plants.correction import added_rates, entry_values, free_directions
+from faultsmith.plants.expressions import OPERATIONS, ZERO, Expression, apply, clamp, in_order, lift, variables
 from faultsmith.plants.faults import HEALTHY, Fault
 from faultsmith.plants.interpreter import interpreter
 
@@ -97,7 +98,12 @@ class Plant:
     def rates(self, state: list[Expression], frame: list[Expression]) -> list[Expression]:
         """Return each state's time derivative. A state with no equation has none but its source."""
         results, sources = self._run("equations", state, frame), frame[len(self.slots) - len(self.states) :]
-        return [source + results.get(each.name, 0) for each, source in zip(self.states, sources, strict=False)]
+        rates = [source + results.get(each.name, 0) for each, source in zip(self.states, sources, strict=False)]
+        if not (entries := self._corrections(state, frame)):
+            return rates
+        directions, _ = free_directions(self.spec["conserved"], self.names[: len(state)])
+        added = added_rates(self.states, state, directions, entries[len(self.spec["uncertain"]) :])
+        return list(map(Expression.__add__, rates, added))
 
     def observe(self, state: list[Expression], frame: list[Expression]) -> list[Expression]:
         """Return each output's true value."""
@@ -108,7 +114,15 @@ class Plant:
         # A solver's trial points may pass a limit, where a root or a logarithm has no value.
         values = {each.name: clamp(x, *each.limits) for each, x in zip(self.states, state, strict=True)}
         values |= zip(self.slots, frame, strict=False)
+        for name, shift in zip(self.spec["uncertain"], self._corrections(state, frame), strict=False):
+            values[name] = values[name] if shift is ZERO else values[name] * apply("exp", shift)
         return interpreter(self.spec["programs"][program], OPERATIONS)(values)
+
+    def _corrections(self, state: list[Expression], frame: list[Expression]) -> list[Expression]:
+        if not self.spec.get("correction"):
+            return []
+        conditions = [frame[self.slots.index(name)] for name in self.spec["conditions"]]
+        return entry_values(self.spec["correction"], [*state, *frame[: len(self.inputs)], *conditions])
 
     def _check(self) -> None:
         everything = [*self.names, *(each.name for each in self.disturbances), *self.spec["conditions"]]

@@ -4,16 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from faultsmith.errors import InputError
 from faultsmith.plants.channels import Channel, interval, is_number
-from faultsmith.plants.correction import Correction, free_directions
+from faultsmith.plants.correction import TAPER, free_directions
 from faultsmith.plants.dynamics import Dynamics, NumericDynamics
-
-TAPER = 0.01  # of a state's size: a learned source fades out this close to the state's lower limit
+from faultsmith.plants.tensor_correction import Correction
 
 
 class Process(ABC):
@@ -44,9 +42,9 @@ class Process(ABC):
         }
         self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
         self._check()
-        laws = [[law.get(channel.name, 0) for channel in self.states] for law in spec["conserved"]]
         # The directions (state, direction) that keep the conservation laws, and the state that leads each.
-        self.directions = free_directions(np.array(laws, float).reshape(-1, len(self.states)))
+        directions, leaders = free_directions(spec["conserved"], self.names[: len(self.states)])
+        self.directions = torch.from_numpy(directions), leaders
         self._floor = self.bounds("limits")[0, : len(self.states), None]
 
     @abstractmethod

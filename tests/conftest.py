@@ -18,6 +18,8 @@ settings.register_profile("quick", max_examples=15, deadline=None, derandomize=T
 settings.load_profile("quick")
 STORED = Path(__file__).parent / "format_1"
 SMOKE = ["experiment=smoke", "logger=csv", "~process.probes.interpolation", "~process.probes.rare_region"]
+# The cheapest real training, for model=node or absorber_rnn.
+BRIEF = ["model.ensemble.members=3", "model.steps=12", "trainer.val_check_interval=2", "logger=csv", "data.runs=8"]
 
 
 def wgs(*overrides):

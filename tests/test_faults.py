@@ -11,14 +11,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from conftest import STORED
+from conftest import BRIEF, STORED
 
 import faultsmith
 from faultsmith import InputError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these tests fork, and limit files as Linux does")
 SERVER = Path(__file__).with_name("forking_server.py")
-NETWORK = ["model.ensemble.members=3", "model.steps=12", "trainer.val_check_interval=2", "logger=csv", "data.runs=8"]
 GENERATE = ["generate", f"checkpoint={STORED / 'pgcddpm.ckpt'}", "sampler.physics=false", "sampler.steps=2"]
 
 
@@ -64,7 +63,7 @@ def weights(path):
 
 
 def test_a_sweep_killed_at_any_moment_carries_on_to_the_weights_of_an_unbroken_one(tmp_path, start):
-    sweep = ["train", "-m", "model=node,absorber_rnn", *NETWORK, "hydra.sweep.dir=sweep"]
+    sweep = ["train", "-m", "model=node,absorber_rnn", *BRIEF, "hydra.sweep.dir=sweep"]
     assert start(tmp_path / "whole", *sweep).finish()[0] == 0
     folder = tmp_path / "broken"
     for seed, sign in enumerate(["0/config.yaml", "0/checkpoints/last.ckpt", "0/metrics.json"]):
@@ -93,10 +92,10 @@ def test_a_killed_study_takes_its_workers_along_and_keeps_its_finished_stages(tm
 
 
 def test_a_killed_generate_leaves_the_old_table_and_the_next_one_clears_up(tmp_path, start):
-    (tmp_path / "runs.csv").write_text("old")
-    job = start(tmp_path, *GENERATE, "runs=1000000", "out=runs.csv")
-    job.kill_after(lambda: any(part.stat().st_size for part in tmp_path.glob(".*.part")), 0)
-    assert (tmp_path / "runs.csv").read_text() == "old"
+    (tmp_path / "runs.npz").write_text("old")
+    job = start(tmp_path, *GENERATE, "runs=1000000", "out=runs.npz")
+    job.kill_after(lambda: list(tmp_path.glob(".*.part*/*")), 0)
+    assert (tmp_path / "runs.npz").read_text() == "old"
     assert start(tmp_path, *GENERATE, "runs=3", "out=runs.csv").finish()[0] == 0
     assert pd.read_csv(tmp_path / "runs.csv").run.nunique() == 3
     assert not list(tmp_path.glob(".runs*"))
@@ -113,7 +112,7 @@ def test_a_full_disk_is_named_and_leaves_the_old_table(tmp_path, start, name):
 
 
 def test_a_training_on_a_full_disk_fails_plainly_and_goes_on_when_there_is_room(tmp_path, start):
-    train = ["train", "model=node", *NETWORK, "hydra.run.dir=."]
+    train = ["train", "model=node", *BRIEF, "hydra.run.dir=."]
     code, log = start(tmp_path, *train, largest_file=20_000).finish()
     assert (code, "File too large" in log, "Traceback" in log) == (1, True, False)
     assert not [*tmp_path.glob("checkpoints/*"), *tmp_path.glob("metrics.json")]
@@ -141,7 +140,7 @@ def test_jobs_started_together_get_folders_of_their_own_and_share_one_cache(tmp_
 
 
 def test_a_folder_takes_one_job_at_a_time(tmp_path, start):
-    first = start(tmp_path, "train", "model=node", *NETWORK, "model.steps=100000", "hydra.run.dir=.")
+    first = start(tmp_path, "train", "model=node", *BRIEF, "model.steps=100000", "hydra.run.dir=.")
     first.wait_for((tmp_path / "config.yaml").exists)
     code, log = start(tmp_path, "train", "model=hybrid", "hydra.run.dir=.").finish()
     first.kill_after(lambda: True, 0)
@@ -150,13 +149,23 @@ def test_a_folder_takes_one_job_at_a_time(tmp_path, start):
 
 
 def test_a_checkpoint_cut_short_is_refused_and_its_training_runs_again(tmp_path):
-    outcome = faultsmith.train("absorber_rnn", tmp_path, overrides=NETWORK)
+    outcome = faultsmith.train("absorber_rnn", tmp_path, overrides=BRIEF)
     before = weights(tmp_path)
     outcome.checkpoint.write_bytes(outcome.checkpoint.read_bytes()[:-200])
     with pytest.raises(InputError, match="cut off"):
         faultsmith.predict(outcome.checkpoint, {"NaOH_in": 5e-4, "CO2_in": 0.1})
-    faultsmith.train("absorber_rnn", tmp_path, overrides=NETWORK)
+    faultsmith.train("absorber_rnn", tmp_path, overrides=BRIEF)
     torch.testing.assert_close(weights(tmp_path), before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_a_checkpoint_with_a_zeroed_block_is_refused(tmp_path, share):
+    content = bytearray((STORED / "gru.ckpt").read_bytes())
+    first = int(share * (len(content) - 4096))
+    content[first : first + 4096] = bytes(4096)
+    (tmp_path / "gru.ckpt").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        faultsmith.diagnose(tmp_path / "gru.ckpt", STORED / "runs.csv")
 
 
 def test_a_strangers_checkpoint_cannot_run_code(tmp_path):

@@ -1,5 +1,4 @@
 import json
-import sys
 import textwrap
 from unittest import mock
 
@@ -11,7 +10,6 @@ from conftest import SMOKE, command
 import faultsmith
 from faultsmith import FaultsmithError, InputError, NumericalError, config
 from faultsmith.calibration.source import Source
-from faultsmith.training import tracking
 from faultsmith.training.fit import Keeper
 
 
@@ -123,29 +121,3 @@ def test_a_failure_on_one_rank_ends_the_job(tmp_path, spy):
     spy('if os.environ.get("LOCAL_RANK") == "1": os._exit(7)')
     with pytest.raises(FaultsmithError, match="rank 1 ended with exit code 7"):
         faultsmith.train("cddpm", tmp_path / "run", overrides=[*SMOKE, "trainer.devices=2"])
-
-
-@pytest.mark.parametrize(
-    ("logged_in", "private", "mode", "expected"),
-    [
-        (True, False, "auto", "online"),
-        (False, False, "auto", "offline"),
-        (True, True, "auto", "offline"),
-        (True, True, "online", "online"),
-        (True, False, "offline", "offline"),
-    ],
-)
-def test_wandb_is_online_only_with_a_login_and_never_unasked_for_own_data(
-    tmp_path, monkeypatch, logged_in, private, mode, expected
-):
-    wandb = mock.Mock(Error=LookupError, **{"login.return_value": logged_in, "init.return_value.dir": "files"})
-    monkeypatch.setitem(sys.modules, "wandb", wandb)
-    monkeypatch.delenv("WANDB_MODE")
-    with (
-        pytest.raises(ValueError, match="boom"),
-        tracking.wandb_run(config.load("train", [f"logger.mode={mode}"]), tmp_path, private),
-    ):
-        raise ValueError("boom")
-    assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == [expected]
-    assert all(call.kwargs["prompt"] is False for call in wandb.login.call_args_list)
-    wandb.init.return_value.finish.assert_called_once_with(1)

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 from faultsmith import config
 from faultsmith.errors import InputError
 from faultsmith.files import read_json
+from faultsmith.ledger import absolute
+from faultsmith.training.folders import guard
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -94,7 +96,7 @@ def predict(
 ) -> DataFrame:
     """Return an absorber's outlets, or a flowsheet's streams. A flowsheet's drawing and report go into `folder`."""
     cases = {"conditions": conditions, "file": file, "flowsheet": flowsheet, "target": target}
-    return _table("predict", overrides, *[Path(folder)] if folder else [], checkpoint=checkpoint, **cases)
+    return _table("predict", overrides, *[absolute(fspath(folder))] if folder else [], checkpoint=checkpoint, **cases)
 
 
 def optimize(
@@ -163,11 +165,13 @@ def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: A
         if settings["out"]:
             raise InputError("out= is for the command line; save the DataFrame that this returns")
         job = importlib.import_module(f"faultsmith.commands.{command}")
-        return importlib.import_module("pandas").concat(job.frames(settings, *folder), ignore_index=True)
+        with guard(folder[0] if folder else Path(scratch), settings):
+            return importlib.import_module("pandas").concat(job.frames(settings, *folder), ignore_index=True)
 
 
 def _job(command: str, folder: Location | None, overrides: Sequence[str], **arguments: Any) -> Outcome:
     settings = _settings(command, overrides, arguments)
-    place = Path(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}").absolute()
-    importlib.import_module(f"faultsmith.commands.{command}").run(settings, place)
+    place = absolute(fspath(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"))
+    with guard(place, settings):
+        importlib.import_module(f"faultsmith.commands.{command}").run(settings, place)
     return Outcome(place, read_json(place / "metrics.json"))

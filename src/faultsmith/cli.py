@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +15,7 @@ from omegaconf import DictConfig
 from faultsmith import config
 from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.messages import show_messages
+from faultsmith.training.folders import guard
 
 COMMANDS = {
     "study": "Train and compare models, and write report.html. Also experiment=absorber or flowsheet.",
@@ -55,6 +57,11 @@ def main(command: str | None = None) -> None:
         sys.exit(130)
 
 
+def _expand_home(override: str) -> str:
+    """Shells leave the ~ of hydra.run.dir=~/run as it is, and Hydra would make a folder of that name."""
+    return re.sub(r"""^(hydra\.[^=]*=['"]?)~(?=[/\\'"]|$)""", lambda found: f"{found[1]}{Path.home()}", override)
+
+
 def _launch(command: str, arguments: list[str]) -> None:
     swept: dict[Path, list[str]] = {}
     failures: list[Exception] = []
@@ -71,7 +78,8 @@ def _launch(command: str, arguments: list[str]) -> None:
                 settings["logger"]["group"] = settings["logger"].get("group") or folder.parent.name
             if sweeping and command == "train":
                 swept[folder] = list(launch.overrides.task)
-            importlib.import_module(f"faultsmith.commands.{command}").run(settings, folder)
+            with guard(folder, settings):
+                importlib.import_module(f"faultsmith.commands.{command}").run(settings, folder)
         except (FaultsmithError, OSError, *config.CONFIG_ERRORS) as error:
             failures.append(error)  # a sweep goes on with its other jobs
             if folder in swept:
@@ -83,7 +91,7 @@ def _launch(command: str, arguments: list[str]) -> None:
     overrides = [item for item in arguments if ("=" in item or item.startswith("~")) and not item.startswith("-")]
     # A sweep is first composed without its swept settings, so there the first model stands in for them all.
     firsts = [item.split(",")[0] for item in overrides if item.startswith("model=") and "," in item]
-    overrides, given = firsts + overrides, overrides
+    overrides, given = firsts + [_expand_home(item) for item in overrides], overrides
     sys.argv = [sys.argv[0], *config.prepare(overrides), *(item for item in arguments if item not in given)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
     job()

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
@@ -154,6 +154,15 @@ def check(settings: Mapping[str, Any], prefix: str = "") -> None:
         for ending, options in CHOICES.items():
             if f".{prefix}{key}".endswith(f".{ending}") and value not in options:
                 raise InputError(f"unknown {prefix}{key} {value!r}; choose from {', '.join(options)}")
+
+
+def leaves(settings: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield every dotted key that does not hold a mapping, with its value."""
+    if isinstance(settings, Mapping):
+        for name, value in settings.items():
+            yield from leaves(value, f"{key}.{name}" if key else str(name))
+    else:
+        yield key, settings
 
 
 def explain(error: Exception) -> str:

@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,19 +12,31 @@ from typing import Any
 
 from filelock import FileLock
 
+from faultsmith.ledger import ledger_for
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` if the block succeeds. What killed writers left of it is cleared."""
+    """Yield a scratch path that replaces `path` if the block succeeds. What killed writers left beside it is cleared.
+
+    A writer that needs more room may make files and folders whose names begin with the scratch path's.
+    """
+    path = path.expanduser()
+    if ledger := ledger_for(path):
+        ledger.admit(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    for left in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.part"):
-        with suppress(OSError), _held(left):  # a writer that is alive holds its lock
-            pass
+    for left in path.parent.glob(f".*.{'[0-9a-f]' * 8}.part"):
+        if left.with_suffix(".lock").exists():
+            with suppress(OSError), _held(left):  # a writer that is alive holds its lock
+                pass
     with _held(scratch := path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")):
         try:
+            scratch.touch()
             yield scratch
             with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
+            if ledger:
+                ledger.make_room(path, scratch)
         except OSError as error:
             if error.errno and not error.filename:  # such as a full disk
                 raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
@@ -38,7 +51,8 @@ def _held(scratch: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            scratch.unlink(missing_ok=True)
+            for part in scratch.parent.glob(f"{glob.escape(scratch.name)}*"):
+                shutil.rmtree(part) if part.is_dir() else part.unlink(missing_ok=True)
             with suppress(OSError):
                 lock.unlink()
 

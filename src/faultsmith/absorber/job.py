@@ -29,7 +29,7 @@ class AbsorberJob(Job):
 
     def __init__(self, settings: Config, folder: Path) -> None:
         self.spec, column = settings["model"], Absorber(settings["process"])
-        self.runs, self.private = StepRuns.of(column, settings), bool(settings["data"].get("path"))
+        self.runs = StepRuns.of(column, settings)
         self.counts, self.kept_out = resample(len(self.runs.labels), self.spec["ensemble"])
         inputs, outlets = self.runs.inputs[~self.kept_out], self.runs.outlets[~self.kept_out]
         self.network = build_ensemble(column, self.spec, len(self.counts))

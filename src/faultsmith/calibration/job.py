@@ -24,7 +24,7 @@ class PlantJob(Job):
 
     def __init__(self, settings: Config, folder: Path) -> None:
         self.settings, self.spec, self.plant = settings, settings["model"], Source.of(settings, folder)
-        self.process, self.private = self.plant.process, self.plant.private
+        self.process = self.plant.process
 
     @classmethod
     def review(cls, settings: Config) -> tuple[Config, list[Path]]:

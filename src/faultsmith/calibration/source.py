@@ -17,7 +17,7 @@ from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import simulate_region, stream
 from faultsmith.reporting import figures
-from faultsmith.training.checkpoints import save_tensors
+from faultsmith.training.checkpoints import load_tensors, save_tensors
 from faultsmith.training.folders import CALIBRATION, table_files
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Source:
         path = Path(settings.get("calibration") or folder / CALIBRATION)
         if not path.exists():
             _calibrate(settings, path)
-        stored = torch.load(path)
+        stored = load_tensors(path)
         states, readings = (
             {split: Runs(*parts) for split, parts in stored[key].items()} for key in ("states", "readings")
         )
@@ -56,11 +56,6 @@ class Source:
         process = models[calibration.chosen]
         truth = hidden_plant(load_process(settings["process"]), data) if "plant" in data else process
         return cls(process, truth, data, settings["seed"], calibration, readings)
-
-    @property
-    def private(self) -> bool:
-        """Whether the runs are the user's own."""
-        return bool(self.data["name"] == "table")
 
     def runs(self, split: str) -> Runs:
         """Return the "train", "validation" or "test" runs, free of sensor noise."""

@@ -45,7 +45,7 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
         causes(failed),
     )
     log.info("Best %s: %.6g", goal.objective, objective[0])
-    if checkpoint.private:
+    if checkpoint.about["from_tables"]:
         log.warning("The surrogate learned from your tables, but the check used faultsmith's simulator, not yours")
     columns = {
         "rank": 1 + np.arange(len(objective)),

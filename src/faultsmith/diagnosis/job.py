@@ -75,10 +75,7 @@ class DiagnoserJob(PlantJob):
             if self.spec["source"] != "generator":
                 raise InputError(f"model.source={self.spec['source']} has no use for generator=...")
             checkpoint = checkpoints.load(settings["generator"], checkpoints.GENERATOR)
-            self.generator, self.private = (
-                open_generator(checkpoint, settings["sampler"]),
-                self.private or checkpoint.private,
-            )
+            self.generator = open_generator(checkpoint, settings["sampler"])
         self.module = GRUModule(self.process, self.spec, settings["seed"])
         self.serve(self.runs, bounding_box)
         self.module.prepare(self.train)

@@ -34,13 +34,12 @@ class SurrogateJob(Job):
     module: SurrogateModule
 
     def __init__(self, settings: Config, folder: Path) -> None:
-        self.settings, data, self.private = settings, settings["data"], bool(settings["data"]["path"])
+        self.settings, data = settings, settings["data"]
         trained, self.tested = divide(datasets(settings), data)
         network = build_surrogate(settings["model"], [each.sheet for each in trained])
         if settings["pretrained"]:
             earlier = checkpoints.load(settings["pretrained"], self.role)
             earlier.fill(network).cpu().train()
-            self.private |= earlier.private
         train, validation = ([each.split(name, data) for each in trained] for name in ("train", "validation"))
         self.module = SurrogateModule(network, settings["seed"])
         self.data = self.module.serve(train, validation)

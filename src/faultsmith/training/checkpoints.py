@@ -1,23 +1,29 @@
-"""Read checkpoints. They hold primitives and tensors only, so opening one runs no code."""
+"""Read checkpoints. They hold primitives and tensors only, so opening one runs no code.
+
+torch is imported only when one is opened.
+"""
+
+from __future__ import annotations
 
 import io
 import logging
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-
-import torch
-from torch import Tensor, nn
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from faultsmith.errors import InputError
 from faultsmith.files import write_bytes
-from faultsmith.plants.loading import build_process
-from faultsmith.plants.process import Process
 from faultsmith.training.migrations import FORMAT, migrate
 
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from faultsmith.plants.process import Process
+
 log = logging.getLogger(__name__)
-Network = TypeVar("Network", bound=nn.Module)
+Network = TypeVar("Network", bound="nn.Module")
 
 KEY = "faultsmith"  # our part of Lightning's checkpoint
 LAST = Path("checkpoints", "last.ckpt")
@@ -41,12 +47,14 @@ class Checkpoint:
 
     @property
     def private(self) -> bool:
-        """Whether the user's own data went into it."""
+        """Whether anything of the user's own may have gone into it: a process, a flowsheet or a table."""
         return self.about["private"]
 
     @cached_property
     def process(self) -> Process:
         """The equations of a generator or a diagnoser."""
+        from faultsmith.plants.loading import build_process
+
         return build_process(self.about["process"])
 
     def is_extrapolated(self, conditions: Tensor) -> Tensor:
@@ -55,6 +63,8 @@ class Checkpoint:
 
     def fill(self, network: Network) -> Network:
         """Give `network` the weights, and make it ready to predict."""
+        import torch
+
         try:
             network.load_state_dict(self.weights)
         except RuntimeError:
@@ -70,12 +80,8 @@ def outside(boxes: Tensor, points: Tensor) -> Tensor:
 
 
 def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
-    """Open a checkpoint, or a run's folder, whose model has one of the `roles`."""
-    file = locate(path)
-    try:
-        content = torch.load(file, map_location="cpu", weights_only=True)
-    except Exception:  # a damaged archive fails in many ways, none of which tells the user more
-        raise InputError(f"cannot read checkpoint {file}: it is cut off, damaged or not faultsmith's") from None
+    """Open a checkpoint, or a run's folder, whose model has one of the `roles`, if any are given."""
+    content = load_tensors(file := locate(path))
     if not isinstance(content, dict) or not isinstance(about := content.get(KEY), dict):
         raise InputError(f"{file} is not a faultsmith checkpoint")
     if about.get("format") not in range(1, FORMAT + 1):
@@ -84,7 +90,7 @@ def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
     if not whole or not {"state_dict", "global_step"} <= content.keys():
         raise InputError(f"checkpoint {file} is damaged: part of it is missing")
     about = migrate(about)
-    if about["role"] not in roles:
+    if roles and about["role"] not in roles:
         raise InputError(f"{file} holds a {about['model']['name']} model, which is no {' or '.join(roles)}")
     if content["global_step"] < about["steps"] and not resuming:
         log.warning(
@@ -94,8 +100,24 @@ def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
     return Checkpoint(about, weights, content["global_step"])
 
 
+def load_tensors(path: Path) -> Any:
+    """Read what torch saved, after testing the archive's checksums, which torch itself never does."""
+    import torch
+
+    with path.open("rb") as file:
+        try:
+            if zipfile.ZipFile(file).testzip():
+                raise zipfile.BadZipFile
+            file.seek(0)
+            return torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # a damaged archive fails in many ways, none of which tells the user more
+            raise InputError(f"cannot read {path}: it is cut off, damaged or not faultsmith's") from None
+
+
 def save_tensors(path: Path, content: dict[str, Any]) -> None:
     """Write tensors atomically. Through a buffer, since torch's own writer hides a full disk in a RuntimeError."""
+    import torch
+
     torch.save(content, buffer := io.BytesIO())
     write_bytes(path, buffer.getvalue())
 

@@ -17,13 +17,15 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import atomic, write_json
+from faultsmith.ledger import JOB, Ledger
 from faultsmith.plugins import find_class
 from faultsmith.progress import progress
 from faultsmith.reporting import figures
 from faultsmith.seeds import derive_seed
 from faultsmith.training import checkpoints, ranks, workers
-from faultsmith.training.folders import claim, move_aside
+from faultsmith.training.folders import FINGERPRINT, SETTINGS, claim, clear
 from faultsmith.training.job import Job
+from faultsmith.training.privacy import provenance
 from faultsmith.training.tracking import Tracker, wandb_run
 
 log = logging.getLogger(__name__)
@@ -33,45 +35,40 @@ OTHER_MODELS = ("generator", "pretrained")  # the settings that name another mod
 def run(settings: Config, folder: Path) -> None:
     """Train in `folder`, carrying on from whatever the same job left there."""
     kind = _job_class(settings)
-    settings, sources = _vet(kind, settings, folder)
+    given, (settings, sources) = settings, _vet(kind, settings, folder)
+    origin = provenance(given, sources, [given[key] for key in (*OTHER_MODELS, "checkpoint") if given[key]])
     start = settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
     if start and start.resolve() != (folder / checkpoints.LAST).resolve():
         sources.append(start)
     if not ranks.is_leader():
-        fit(settings, folder)
+        fit(settings, folder, origin)
         return
-    with claim(folder, settings, sources) as aside:
-        if aside and start and not start.exists():  # resuming in place, with other settings
-            settings = settings | {"checkpoint": str(aside / checkpoints.LAST)}
-        _set_damage_aside(folder, kind.role)
+    with claim(folder, settings, sources) as ledger:
+        if start and not start.exists():  # resuming in place, with other settings
+            settings = settings | {"checkpoint": str(ledger.aside / checkpoints.LAST)}
+        _set_damage_aside(ledger, kind, settings["model"])
         if (folder / "metrics.json").exists():
             log.info("%s is already finished", folder)
         elif (devices := settings["trainer"]["devices"]) > 1 and not ranks.launched_elsewhere():
             kind.share(settings, folder)
-            workers.launch(fit, [settings, str(folder)], ranks.environments(devices))
+            workers.launch(fit, [settings, str(folder), origin], ranks.environments(devices))
         else:
-            fit(settings, folder)
+            fit(settings, folder, origin)
 
 
-def fit(settings: Config, place: Path | str) -> None:
+def fit(settings: Config, place: Path | str, origin: Config) -> None:
     """Do one rank's share of the training. Rank 0 then scores the model, so that no run counts twice."""
     started, spec, folder = time.monotonic(), settings["model"], Path(place)
     last = folder / checkpoints.LAST
-    with torch.random.fork_rng([]), _quiet_lightning():
+    with Ledger(folder, JOB).applied(), torch.random.fork_rng([]), _quiet_lightning():
         torch.manual_seed(derive_seed(settings["seed"], "weights"))
         job, trainer = _job_class(settings)(settings, folder), _trainer(settings, folder)
         start = last if last.exists() else settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
-        about: Config = job.about | {
-            "role": job.role,
-            "model": spec,
-            "private": job.private,
-            "steps": trainer.max_steps,
-        }
+        about: Config = job.about | origin | {"role": job.role, "model": spec, "steps": trainer.max_steps}
         first_step, about["seconds"] = 0, 0.0
         if start:
             earlier = checkpoints.load(start, job.role, resuming=True)
-            first_step = earlier.step
-            about |= {"private": job.private or earlier.private, "seconds": earlier.about["seconds"]}
+            first_step, about["seconds"] = earlier.step, earlier.about["seconds"]
         log.info("Training %s in %s%s", spec["name"], folder, f", from step {first_step}" * bool(first_step))
 
         leader = ranks.is_leader()
@@ -119,19 +116,25 @@ class Keeper(Callback):
         if not trainer.is_global_zero:
             trainer.save_checkpoint(self.path, weights_only=False)
             return
+        self.tracker.write()  # first: a resumed training drops rows past its checkpoint, but cannot make up lost ones
         with atomic(self.path) as scratch:
             trainer.save_checkpoint(scratch, weights_only=False)
-        self.tracker.write()
 
 
-def _set_damage_aside(folder: Path, role: str) -> None:
-    """Start afresh if the folder's own checkpoint was cut short or lost, as by a broken copy."""
-    if (folder / checkpoints.LAST).exists() or (folder / "metrics.json").exists():
+def _set_damage_aside(ledger: Ledger, kind: type[Job], spec: Config) -> None:
+    """Start afresh if the folder's own checkpoint was damaged or lost, as by a broken copy."""
+    if (ledger.folder / checkpoints.LAST).exists() or (ledger.folder / "metrics.json").exists():
         try:
-            checkpoints.load(folder, role, resuming=True)
+            if changed := _changes(kind, spec, checkpoints.load(ledger.folder, kind.role, resuming=True)):
+                raise InputError(f"the checkpoint in {ledger.folder} has {', '.join(changed)}")
         except InputError as error:
             log.warning("Training again: %s", error)
-            move_aside(folder, keep="config.yaml")
+            clear(ledger, keep=(SETTINGS, FINGERPRINT))
+
+
+def _changes(kind: type[Job], spec: Config, earlier: checkpoints.Checkpoint) -> list[str]:
+    keys = f"name optimizer {kind.structure}".split()
+    return [f"model.{key}={earlier.model.get(key)}" for key in keys if earlier.model.get(key) != spec.get(key)]
 
 
 def _job_class(settings: Config) -> type[Job]:
@@ -177,9 +180,7 @@ def _vet(kind: type[Job], settings: Config, folder: Path) -> tuple[Config, list[
         settings, sources = kind.review(settings)
     if path := settings["checkpoint"]:
         earlier = checkpoints.load(path, kind.role, resuming=True)
-        changed = [key for key in f"name optimizer {kind.structure}".split() if earlier.model.get(key) != spec.get(key)]
-        differences = [f"model.{key}={earlier.model.get(key)}" for key in changed] + kind.differences(settings, earlier)
-        if differences:
+        if differences := _changes(kind, spec, earlier) + kind.differences(settings, earlier):
             raise InputError(f"{path} was trained with {', '.join(differences)}; resume it with the same")
         if earlier.step > steps:
             raise InputError(f"{path} is at step {earlier.step}, past trainer.max_steps={steps}")

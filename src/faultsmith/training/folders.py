@@ -2,11 +2,8 @@
 
 import hashlib
 import json
-import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
-from importlib.metadata import version
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -15,40 +12,54 @@ from omegaconf import OmegaConf
 from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import write_text
+from faultsmith.ledger import COMMAND, JOB, Ledger, absolute, file_digest
+from faultsmith.training import released
 
-log = logging.getLogger(__name__)
 # Where to log, where files lie and how many processes work do not make another job.
 INCIDENTAL = ("logger", "checkpoint", "generator", "pretrained", "calibration", "cache", "workers")
-CALIBRATION = "calibration.pt"
-RESULTS = (
-    "config.yaml metrics.json metrics.csv report.html ablation.csv checkpoints figures runs.pt "
-    "calibration.pt calibration.json calibration.png predictions.csv predictions.parquet members.csv splits.csv"
-)
+OUTPUTS = ("out", "plot")  # the settings by which the user names a file to write
+SETTINGS, FINGERPRINT, CALIBRATION = "config.yaml", ".fingerprint", "calibration.pt"
+# A job takes these for its own earlier work, so they must be settled before it starts.
+READ_BACK = (FINGERPRINT, SETTINGS, "metrics.json", "metrics.csv", "checkpoints/last.ckpt", CALIBRATION)
+
+
+def guard(folder: Path, settings: Config) -> AbstractContextManager[Ledger]:
+    """Keep a command from overwriting anything in `folder`, but for the outputs that its settings name."""
+    return _ledger(folder, COMMAND, settings).applied()
 
 
 @contextmanager
-def claim(folder: Path, settings: Config, sources: Iterable[Path] = ()) -> Iterator[Path | None]:
+def claim(folder: Path, settings: Config, sources: Iterable[Path] = ()) -> Iterator[Ledger]:
     """Hold `folder` for a job that reads the files `sources`.
 
-    What the same job left there stays, so that it can carry on. Another job's results move aside,
-    to the folder that is yielded.
+    What the same job left there stays, so that it can carry on. Another job's results move aside.
     """
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"another job is running in {folder}") from None
-    with lock:
+    with lock, _ledger(folder, JOB, settings).applied() as ledger:
+        digests = {source.resolve(): file_digest(source) for source in sources}
+        _check_place(ledger, settings, digests.keys())
         defining = {key: value for key, value in settings.items() if key not in INCIDENTAL}
-        digest = hashlib.sha256(json.dumps([version("faultsmith"), defining], sort_keys=True).encode())
-        for source in sources:
-            with source.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        stamp = folder / ".fingerprint"
-        aside = None if stamp.exists() and stamp.read_text() == digest.hexdigest() else move_aside(folder)
+        content = [defining, *digests.values()]
+        fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        earlier = (folder / FINGERPRINT).read_text() if (folder / FINGERPRINT).exists() else None
+        if earlier != fingerprint and not released.is_same_job(folder, earlier, defining, digests.values()):
+            for path in ledger.results():
+                if path.resolve() in digests:  # an earlier job's result is this one's input
+                    ledger.forget(path)
+            clear(ledger)
+        write_text(folder / FINGERPRINT, fingerprint)
         save_settings(folder, settings)
-        write_text(stamp, digest.hexdigest())
-        yield aside
+        yield ledger
+
+
+def clear(ledger: Ledger, keep: Collection[str] = ()) -> None:
+    """Move a job's results into a new folder under replaced/. The fingerprint goes first, in case of a kill."""
+    found = [ledger.folder / name for name in READ_BACK if (ledger.folder / name).exists()] + ledger.results()
+    ledger.move_aside([path for path in dict.fromkeys(found) if path.name not in keep])
 
 
 def table_files(data: Config) -> list[Path]:
@@ -63,16 +74,27 @@ def table_files(data: Config) -> list[Path]:
 
 def save_settings(folder: Path, settings: Config) -> None:
     """Write the resolved settings as config.yaml."""
-    write_text(folder / "config.yaml", OmegaConf.to_yaml(settings))
+    write_text(folder / SETTINGS, OmegaConf.to_yaml(settings))
 
 
-def move_aside(folder: Path, keep: str = "") -> Path | None:
-    """Move a folder's results into a new one under replaced/, and return that."""
-    if found := [folder / name for name in RESULTS.split() if name != keep and (folder / name).exists()]:
-        aside = folder / "replaced" / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-        aside.mkdir(parents=True)
-        for path in found:
-            path.rename(aside / path.name)
-        log.info("This folder's earlier files are now in %s", aside)
-        return aside
-    return None
+def note_settings(folder: Path, settings: Config) -> None:
+    """Save a command's settings, unless config.yaml is a training's or the user's own."""
+    with suppress(InputError):
+        save_settings(folder, settings)
+
+
+def _ledger(folder: Path, writer: str, settings: Config) -> Ledger:
+    ledger = Ledger(folder, writer, [absolute(str(settings[key])) for key in OUTPUTS if settings.get(key)])
+    if not ledger.file.exists():
+        ledger.adopt(released.written_files(ledger.folder))
+    return ledger
+
+
+def _check_place(ledger: Ledger, settings: Config, sources: Collection[Path]) -> None:
+    tables = settings.get("data", {}).get("path")
+    if tables and absolute(str(tables)).resolve() == ledger.folder.resolve():
+        raise InputError(f"the results would lie among the tables of data.path={tables}; give another hydra.run.dir")
+    for path in (ledger.folder / name for name in READ_BACK):
+        ledger.admit(path)
+        if path.resolve() in sources:
+            raise InputError(f"this job reads {path}, and would overwrite it; give it another folder (hydra.run.dir)")

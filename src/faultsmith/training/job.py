@@ -24,7 +24,6 @@ class Job(ABC):
     module: Learner
     data: SteppedData
     about: Config  # "process" and "coverage", for the checkpoint
-    private: bool  # whether the user's own data go into it
 
     @abstractmethod
     def __init__(self, settings: Config, folder: Path) -> None: ...

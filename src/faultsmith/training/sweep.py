@@ -15,6 +15,7 @@ from faultsmith.files import read_json
 from faultsmith.records.writing import write_table
 from faultsmith.reporting import figures
 from faultsmith.reporting.report import MISSING, number
+from faultsmith.training.folders import guard
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +32,14 @@ def compare(jobs: Mapping[Path, list[str]]) -> None:
     settings = pd.DataFrame([dict(item.split("=", 1) for item in items) for items in varied])
     metrics = pd.DataFrame([read_json(folder / "metrics.json") for folder in finished])
     names = pd.Series([folder.name for folder in finished], name="job")
-    write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])
 
     lead = OmegaConf.load(next(iter(finished)) / "config.yaml").process.get("headline")
     distances = r"extrapolation/(\w+_distance|input_spread)"
     pattern = rf"^(validation/loss|r2|mse|smape|worst_balance|\w+/macro_f1|\w+/replay_{lead}_median|{distances})$"
     main = metrics.filter(regex=pattern)
-    figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
+    with guard(root, {}):
+        write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])
+        figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
     table = Table("", *map(escape, labels), caption="Generators are scored on the network alone." if lead else None)
     for name, values in main.items():
         table.add_row(name, *(MISSING if pd.isna(value) else number(value) for value in values))

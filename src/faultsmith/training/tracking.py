@@ -15,6 +15,10 @@ from faultsmith.config import Config
 from faultsmith.records.writing import write_table
 
 log = logging.getLogger(__name__)
+# W&B would otherwise send the console's text, the command line, code, git's state and a description of the machine.
+WITHHELD: dict[str, Any] = {"console": "off", "host": "", "save_code": False, "x_save_requirements": False}
+WITHHELD |= dict.fromkeys(["disable_code", "disable_git", "x_disable_meta", "x_disable_stats"], True)
+WITHHELD |= {"x_disable_machine_info": True, "sagemaker_disable": True}
 
 
 class Tracker(Logger):
@@ -86,7 +90,7 @@ def wandb_run(settings: Config, folder: Path, private: bool) -> Iterator[Any]:
             job_type=settings["model"]["name"],
             config=settings,
             reinit="create_new",
-            settings=wandb.Settings(init_timeout=timeout, finish_timeout=3 * timeout, silent=True, console="off"),
+            settings=wandb.Settings(init_timeout=timeout, finish_timeout=3 * timeout, silent=True, **WITHHELD),
             **{key: options[key] for key in ("project", "entity", "group")},
         )
 

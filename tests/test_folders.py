@@ -73,6 +73,21 @@ def test_a_jobs_input_stays_in_place_even_if_an_earlier_job_wrote_it(tmp_path):
     assert (tmp_path / "predictions.csv").read_text() == "of seed 0"
 
 
+@pytest.mark.parametrize("module", ["kinetics.py", "kinetics/energies.py"])
+def test_an_edit_to_a_module_that_the_process_imports_makes_another_job(tmp_path, module):
+    shutil.copy(faultsmith.config.CONF / "examples/daisy.yaml", tmp_path / "tank.yaml")
+    equations = (faultsmith.config.CONF / "examples/daisy.py").read_text().replace("v.E", "E")
+    (tmp_path / "tank.py").write_text(f"from {module[:-3].replace('/', '.')} import E\n{equations}")
+    (tmp_path / module).parent.mkdir(exist_ok=True)
+    kept = []
+    for text in ("E = 1.0e4", "E = 1.0e4  # K", "E = 1.1e4  # K"):
+        (tmp_path / module).write_text(text)
+        with folders.claim(tmp_path / "run", faultsmith.config.load("train", [f"process={tmp_path / 'tank.yaml'}"])):
+            kept.append((tmp_path / "run/metrics.json").exists())
+            write_text(tmp_path / "run/metrics.json", "{}")
+    assert kept == [False, True, False]
+
+
 def test_predict_leaves_a_trainings_results_alone(tmp_path):
     job(tmp_path, 0, "predictions.csv", "report.html")
     before = contents(tmp_path)
@@ -90,7 +105,9 @@ def test_a_command_keeps_its_earlier_table_and_understands_a_tilde(tmp_path, mon
     for share in (0.08, 0.1, 0.1):
         run(*PREDICT, f"conditions.CO2_in={share}", "hydra.run.dir=~/case")
     (aside,) = tmp_path.glob("home/case/replaced/*")
-    earlier, later = (pd.read_csv(folder / "predictions.csv").predicted.iloc[-1] for folder in (aside, aside.parents[1]))
+    earlier, later = (
+        pd.read_csv(folder / "predictions.csv").predicted.iloc[-1] for folder in (aside, aside.parents[1])
+    )
     assert earlier < later
     assert "CO2_in: 0.08" in (aside / "config.yaml").read_text()
     run("simulate", "runs=1", "out=~/runs.csv", "plot=~/runs.png", "hydra.run.dir=~")

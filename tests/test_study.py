@@ -13,11 +13,11 @@ from faultsmith.training import fit as train
 def test_an_interrupted_study_keeps_its_finished_stages_and_ends_in_a_whole_report(tmp_path):
     fit, fitted = train.fit, []
 
-    def fit_until_the_power_fails(settings, folder):
+    def fit_until_the_power_fails(settings, folder, origin):
         fitted.append(folder.name)
         if len(fitted) == 3:
             raise OSError("power cut")
-        fit(settings, folder)
+        fit(settings, folder, origin)
 
     with mock.patch.object(train, "fit", fit_until_the_power_fails):
         with pytest.raises(OSError, match="power cut"):

@@ -1,13 +1,13 @@
 """Run a user's Python file once, and keep its functions as programs."""
 
 import runpy
-import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from faultsmith.errors import InputError
+from faultsmith.plants.imports import fresh_imports
 from faultsmith.plants.interpreter import Program
 from faultsmith.plants.program import record
 
@@ -19,8 +19,8 @@ def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
     """Run the Python file that `spec` names, and return the spec with `programs` in its place."""
     path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
     try:
-        sys.path.insert(0, str(Path(path).parent))  # for modules beside the file
-        programs = _record_functions(runpy.run_path(path), spec)
+        with fresh_imports(Path(path).parent):
+            programs = _record_functions(runpy.run_path(path), spec)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # the user's code can fail in any way
@@ -31,8 +31,6 @@ def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(error, AttributeError) and error.obj.__class__.__name__ == "SimpleNamespace":
             raise InputError(f"{path}{lines[-1]}: {error.name} is not one of {', '.join(vars(error.obj))}") from None
         raise InputError(f"{path}{''.join(lines[-1:])}: {str(error).splitlines()[0]}{advice}") from None
-    finally:
-        sys.path.pop(0)
     return spec | {"programs": programs}
 
 

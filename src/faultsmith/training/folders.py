@@ -43,7 +43,7 @@ def claim(folder: Path, settings: Config, sources: Iterable[Path] = ()) -> Itera
         digests = {source.resolve(): file_digest(source) for source in sources}
         _check_place(ledger, settings, digests.keys())
         defining = {key: value for key, value in settings.items() if key not in INCIDENTAL}
-        content = [defining, *digests.values()]
+        content = [defining, _equations(settings), *digests.values()]
         fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
         earlier = (folder / FINGERPRINT).read_text() if (folder / FINGERPRINT).exists() else None
         if earlier != fingerprint and not released.is_same_job(folder, earlier, defining, digests.values()):
@@ -98,3 +98,12 @@ def _check_place(ledger: Ledger, settings: Config, sources: Collection[Path]) ->
         ledger.admit(path)
         if path.resolve() in sources:
             raise InputError(f"this job reads {path}, and would overwrite it; give it another folder (hydra.run.dir)")
+
+
+def _equations(settings: Config) -> Config | None:
+    """Return what a process's Python file computes. That also depends on the modules and data that it loads."""
+    if "file" not in settings.get("process", {}):
+        return None
+    from faultsmith.plants.recording import record_file
+
+    return record_file(settings["process"])["programs"]

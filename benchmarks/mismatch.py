@@ -8,12 +8,15 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 
 from faultsmith import config
 from faultsmith.calibration.source import Source
 from faultsmith.diffusion.scores import Replayed
+from faultsmith.plants.built_in import reactor
+from faultsmith.plants.program import record
 from faultsmith.plants.wgs import WaterGasShift
 from faultsmith.records.simulation import simulate_region, simulate_runs, stream
 from faultsmith.records.windows import run_frames
@@ -49,15 +52,13 @@ UNSEEN = {
 
 
 def build_plant(spec, mismatch):
-    class Mismatched(WaterGasShift):
-        def rates(self, state, drive, constants):
-            factors, heating = mismatch(dict(zip([*self.names, *self.conditions], [*state, *drive], strict=True)))
-            actual = {name: value * factors.get(name, 1) for name, value in constants.items()}
-            rates = super().rates(state, drive, actual)
-            rates[4] += heating
-            return rates
+    def equations(v):
+        factors, heating = mismatch(vars(v))
+        rates = reactor(SimpleNamespace(**{name: value * factors.get(name, 1) for name, value in vars(v).items()}))
+        return rates | {"T": rates["T"] + heating}
 
-    return Mismatched(spec)
+    names = [name for key in ("states", "inputs", "conditions", "constants") for name in spec[key]]
+    return WaterGasShift(spec | {"programs": {"equations": record(equations, names)}})
 
 
 def main():

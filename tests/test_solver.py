@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 from faultsmith import InputError, NumericalError
-from faultsmith.plants.dynamics import NumericDynamics
 from faultsmith.records.simulation import draw_conditions, simulate_region, simulate_runs, stream
+from faultsmith.solving.dynamics import Dynamics
 from faultsmith.solving.residual import row_defects
 from faultsmith.solving.solve import replay, solve
 from faultsmith.solving.stiff import rodas4_step
@@ -39,7 +39,7 @@ def test_runs_agree_with_scipy(process, runs):
 
 
 def test_the_stiff_method_has_order_four():
-    logistic = NumericDynamics(lambda x, _: x * (1 - x), torch.zeros(0, 1).double(), torch.ones(1))
+    logistic = Dynamics(lambda x, _: x * (1 - x), torch.zeros(0, 1).double(), torch.ones(1, 1))
     errors = []
     for steps in (16, 32, 64):
         state = torch.tensor([[0.1]], dtype=torch.float64)
@@ -54,15 +54,6 @@ def test_without_reaction_the_tank_washes_out_exponentially(runs):
     values[..., 6] = 120
     solved = solve(wgs("process.constants.k0=1e-30", "process.solver.atol=1e-8"), values, runs.conditions[:2])
     assert solved[0, :, 3] == pytest.approx(0.2 * np.exp(-0.12 * np.arange(100)), abs=1e-5)
-
-
-def test_the_written_jacobian_matches_finite_differences(process, runs):
-    state, drive = runs.values[:, 30, :5].T, torch.cat([runs.values[:, 30, 5:], runs.conditions], 1).T
-    numeric = NumericDynamics(process.derivative, drive, process.size).resolvent(state, 80.0)
-    vector = torch.rand_like(state)
-    torch.testing.assert_close(
-        process.dynamics(drive).resolvent(state, 80.0)(vector), numeric(vector), rtol=1e-3, atol=1e-6
-    )
 
 
 def test_gradients_match_finite_differences():

@@ -83,6 +83,7 @@ CHOICES = {
     "add": ("all", "disasters"),
 }
 MAY_BE_NULL = (
+    "process.solver.atol "
     "runs rows noise data.few trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
 )
 # Here keys are the user's own names, which the process and the table reader check.

@@ -102,6 +102,6 @@ def _defaults(spec: dict[str, Any], path: Path) -> dict[str, Any]:
         "regions": {"observed": [healthy], "rare": [{}], "collocation": [{}]},
         "probes": {"interpolation": healthy, "extrapolation": {k: v for k, v in first_rare.items() if k != "share"}},
         "hazard": {"thresholds": {"slight": 0.15, "extreme": 0.35, "disaster": 0.6}},
-        "solver": {"method": "rodas4", "rtol": 1e-5, "atol": 1e-6, "max_steps": 20000},
+        "solver": {"method": "rodas4", "rtol": 1e-5, "atol": None, "max_steps": 20000},
         "table": {},
     }

@@ -71,14 +71,15 @@ class Generator:
         rows, values, residual = self.process.rows, given.clone(), runs.notes["residual"].clone()
         values[:, :rows] = runs.values
         for first in range(rows - 1, given.shape[1] - 1, rows):
-            going, part = lengths > first + 1, slice(first, first + rows + 1)
+            past = first if self.process.timed or self.process.delays else 0  # earlier rows that the equations need
+            going, part = lengths > first + 1, slice(first - past, first + rows + 1)
             real = torch.arange(given.shape[1])[part] < lengths[going, None]
             piece, conditions = values[going, part].clamp(*self.process.bounds("limits")), runs.conditions[going]
             # A run that ends within this piece holds its last inputs, so that it can be solved with the rest.
             piece = piece[torch.arange(len(piece))[:, None], real.cumsum(1) - 1]
-            solved = solve(self.process, piece, conditions)
-            values[going, first + 1 : part.stop] = solved.masked_fill(~real[..., None], torch.nan)[:, 1:]
-            gaps = (replay_rmse(self.process, solved, conditions) / self.spread).amax(1)
+            solved = solve(self.process, piece, conditions, start=past)
+            values[going, first + 1 : part.stop] = solved.masked_fill(~real[..., None], torch.nan)[:, past + 1 :]
+            gaps = (replay_rmse(self.process, solved, conditions, start=past) / self.spread).amax(1)
             residual[going] = torch.maximum(residual[going], gaps.nan_to_num(torch.inf))
         return Runs(values, runs.conditions, runs.notes | {"residual": residual})
 

@@ -45,9 +45,9 @@ class Guide:
         """Move the states onto the solution for the run's own first row and inputs. A failed solve gives NaN."""
         values = self.limit(values)
         floor, ceiling = self.process.bounds("limits").to(values)
-        solved = replay(self.process, values[:, self.start :].clamp(floor, ceiling), self.conditions, tighten)
-        return self.pin(torch.cat([values[:, : self.start], solved], dim=1))
+        solved = replay(self.process, values.clamp(floor, ceiling), self.conditions, tighten, start=self.start)
+        return self.pin(torch.cat([values[:, : self.start], solved[:, self.start :]], dim=1))
 
     def residual(self, values: Tensor, spread: Tensor, tighten: float = 1.0) -> Tensor:
         """Return each run's (batch,) worst replay RMSE, over the states' `spread`, by a tighter solve."""
-        return (replay_rmse(self.process, values[:, self.start :], self.conditions, 10 * tighten) / spread).amax(1)
+        return (replay_rmse(self.process, values, self.conditions, 10 * tighten, self.start) / spread).amax(1)

@@ -9,7 +9,7 @@ from faultsmith.errors import InputError
 
 Interval = tuple[float, float]
 UNLIMITED = (-1e12, 1e12)
-KEYS = ("unit", "range", "limits", "noise", "measured", "starts_at", "levels", "moves_every")
+KEYS = ("unit", "range", "limits", "noise", "measured", "starts_at", "levels", "moves_every", "saturates")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Channel:
     starts_at: str | None  # the measured state that an unmeasured one equals when a run begins
     levels: tuple[float, ...] = ()  # the only values of an input such as an on/off valve
     moves_every: float | None = None  # the mean time between changes of a simulated input
+    saturates: bool = False  # whether a state rests at its limits, as a tank's level does when it is empty or full
 
     @classmethod
     def parse(cls, name: str, spec: Any) -> "Channel":
@@ -46,7 +47,29 @@ class Channel:
         if pace is not None and not (is_number(pace) and pace > 0):
             raise InputError(f"moves_every of {name} must be a time above 0, not {pace!r}")
         measured, starts_at = spec.get("measured", True), spec.get("starts_at")
-        return cls(name, unit, (low, high), (floor, ceiling), noise, measured, starts_at, tuple(levels), pace)
+        if not isinstance(saturates := spec.get("saturates", False), bool):
+            raise InputError(f"saturates of {name} must be true or false, not {saturates!r}")
+        limits = floor, ceiling
+        return cls(name, unit, (low, high), limits, noise, measured, starts_at, tuple(levels), pace, saturates)
+
+
+def scales(states: Sequence[Channel]) -> list[float]:
+    """Return each state's usual size, from its range. One that starts at 0 may stay small beside its peers."""
+    sizes = {each: max(map(abs, each.range)) for each in states}
+
+    def guess(state: Channel) -> float:
+        peers = [size for each, size in sizes.items() if size and each.unit == state.unit]
+        return 0.01 * min(*peers or [1.0], max(map(abs, state.limits)) or 1.0)
+
+    return [size or guess(each) for each, size in sizes.items()]
+
+
+def negligible(states: Sequence[Channel], solver: Mapping[str, Any]) -> list[float]:
+    """Return the size below which each state's tolerance, rtol (|x| + size), turns from relative to absolute."""
+    rtol, atol, steps = solver["rtol"], solver["atol"], solver["max_steps"]
+    if not all(is_number(each) and each > 0 for each in (rtol, rtol if atol is None else atol, steps)):
+        raise InputError("process.solver.rtol, atol and max_steps must be positive")
+    return [0.01 * size if atol is None else atol / rtol for size in scales(states)]
 
 
 def interval(name: str, value: Any) -> Interval:

@@ -88,7 +88,10 @@ def variables(array: int, size: int) -> list[Expression]:
 
 
 def apply(operation: str, *operands: Term) -> Expression:
-    """Return one of the operations that `_SLOPES` lists, or "lt", "le", "where", "min" or "max"."""
+    """Return one of the operations that `_SLOPES` lists, or "lt", "le", "where", "min", "max" or "floor".
+
+    "held" is its operand, taken as a constant by `jacobian`.
+    """
     return _intern(operation, tuple(map(lift, operands)))
 
 
@@ -108,7 +111,7 @@ def clamp(value: Term, min: Term | None = None, max: Term | None = None) -> Expr
 
 def finite_or_zero(value: Expression) -> Expression:
     """Drop an infinite slope, such as that of a square root at an empty tank."""
-    if all(each.operation in ("number", "variable") for each in value.operands) and value.operation != "div":
+    if not value.operands:
         return value
     return where(apply("lt", apply("abs", value), 1e300), value, 0)
 
@@ -148,21 +151,26 @@ _SLOPES: dict[str, Callable[..., Sequence[Term]]] = {
 }
 
 
+def slopes_of(node: Expression) -> Sequence[Term]:
+    """Return a smooth operation's derivative by each of its operands."""
+    return _SLOPES[node.operation](node, *node.operands)
+
+
 def jacobian(results: Sequence[Expression], by: Sequence[Expression]) -> list[dict[int, Expression]]:
     """Return each result's derivatives that are not always 0, by position in `by`."""
     slopes: dict[Expression, dict[int, Expression]] = {each: {index: ONE} for index, each in enumerate(by)}
     for node in in_order(results):
         parts = [slopes[operand] for operand in node.operands]
-        if node in slopes or not any(parts) or node.operation in ("lt", "le"):
+        if node in slopes or not any(parts) or node.operation in ("lt", "le", "floor", "held"):
             slopes.setdefault(node, {})
         elif node.operation in ("where", "min", "max"):
             pair = node.operands[:: 1 if node.operation == "min" else -1]
-            condition = node.operands[0] if node.operation == "where" else apply("lt", *pair)
+            condition = node.operands[0] if node.operation == "where" else apply("le", *pair)
             first, second = parts[-2:]
             slopes[node] = {at: where(condition, first.get(at, 0), second.get(at, 0)) for at in first | second}
         else:
             total = slopes.setdefault(node, {})
-            for factor, part in zip(_SLOPES[node.operation](node, *node.operands), parts, strict=True):
+            for factor, part in zip(slopes_of(node), parts, strict=True):
                 for at, slope in part.items():
                     total[at] = total.get(at, ZERO) + factor * slope
     return [slopes[result] for result in results]
@@ -173,17 +181,24 @@ def _sign(value: Term) -> Expression:
 
 
 def _primitive(name: str) -> Callable[..., Expression]:
-    return lambda *operands: apply(name, *operands)
+    return lambda operand: apply(name, operand)
+
+
+def _pair(name: str) -> Callable[..., Expression]:
+    return lambda first, second: apply(name, first, second)
 
 
 # What each step of a recorded program means here. Those that look across rows have no meaning.
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{name: _primitive(name) for name in "abs atan cos erf exp expm1 log log1p sin sqrt tanh lt le".split()},  # noqa: SIM905
+    **{name: _primitive(name) for name in "abs atan cos erf exp expm1 floor log log1p sin sqrt tanh".split()},  # noqa: SIM905
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "pow", "truediv")},
-    "maximum": _primitive("max"),
-    "minimum": _primitive("min"),
-    "and_": _primitive("min"),
-    "or_": _primitive("max"),
+    "maximum": _pair("max"),
+    "minimum": _pair("min"),
+    "and_": _pair("min"),
+    "or_": _pair("max"),
+    "lt": _pair("lt"),
+    "le": _pair("le"),
+    "mod": lambda a, b: a - b * apply("floor", a / b),
     "gt": lambda a, b: apply("lt", b, a),
     "ge": lambda a, b: apply("le", b, a),
     "clamp": clamp,

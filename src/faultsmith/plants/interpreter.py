@@ -7,10 +7,64 @@ from typing import Any
 from faultsmith.errors import InputError
 
 Program = dict[str, Any]
+FUNCTIONS = (  # noqa: SIM905
+    "abs amax amin atan clamp clip cos cumsum diff erf exp expm1 floor log log10 log1p maximum mean minimum ones_like "
+    "relu sigmoid sign sin sqrt square std sum tanh where zeros_like"
+).split()
+OPERATORS = "add and_ ge getitem gt le lt mod mul neg or_ pow sub truediv".split()  # noqa: SIM905
+TIME = "t"  # as equations read it, unless the process has something else of that name
+
+
+def names_read(program: Any) -> set[str]:
+    """Return the names that a program reads, having checked that it is one that could have been recorded."""
+    names: set[str] = set()
+
+    def refers(value: Any, earlier: int, in_list: bool = False) -> bool:
+        """Whether a value depends on a name. Lists hold only indices."""
+        match value:
+            case {"name": str(name)} if len(value) == 1 and not in_list:
+                names.add(name)
+                return True
+            case {"step": int(index)} if len(value) == 1 and not in_list and 0 <= index < earlier:
+                return True
+            case {"slice": [_, _, _] as parts} if len(value) == 1 and in_list:
+                return refers(parts, earlier, True)
+            case list():
+                return any(refers(item, earlier, True) for item in value)
+            case None | float():
+                return False
+            case int() if abs(value) < 2**63:
+                return False
+        raise ValueError
+
+    try:
+        for index, (name, arguments, keywords) in enumerate(program["steps"]):
+            if name == "getitem":
+                arguments = [arguments[0], [arguments[1]]]
+            elif name in OPERATORS and any(isinstance(each, list) for each in arguments):
+                raise ValueError
+            if not sum(refers(each, index) for each in (*arguments, *keywords.values())) or "out" in keywords:
+                raise ValueError
+        for result in program["results"].values():
+            if not refers(result, len(program["steps"])) and not isinstance(result, int | float):
+                raise ValueError
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        raise InputError(
+            "the stored equations are malformed: each step and result must be a number or a value"
+        ) from None
+    return names
+
+
+def check_programs(programs: Any) -> None:
+    """Refuse what is not a set of recorded functions with the equations among them."""
+    if not isinstance(programs, Mapping) or "equations" not in programs:
+        raise InputError("the stored equations are malformed: there are none")
+    for program in programs.values():
+        names_read(program)
 
 
 def interpreter(
-    program: Program, operations: Mapping[str, Callable[..., Any]]
+    program: Any, operations: Mapping[str, Callable[..., Any]]
 ) -> Callable[[Mapping[str, Any]], dict[str, Any]]:
     """Return a function that runs a recorded program on whatever `operations` act on: tensors or expressions."""
 
@@ -35,14 +89,21 @@ def interpreter(
             *[each(known) for each in positional], **{key: each(known) for key, each in named}
         )
 
-    if unknown := [name for name, _, _ in program["steps"] if name not in operations]:
+    names = names_read(program)
+    if unknown := [name for name, _, _ in program["steps"] if not isinstance(name, str) or name not in operations]:
         raise InputError(f"the stored equations use the unknown operation {unknown[0]!r}")
     steps, results = [step(*each) for each in program["steps"]], fetchers(program["results"])
 
     def run(values: Mapping[str, Any]) -> dict[str, Any]:
         known: dict[Any, Any] = dict(values)
+        if not names <= known.keys():
+            raise InputError(f"the stored equations read {min(names - known.keys())!r}, which the process lacks")
         for index, each in enumerate(steps):
-            known[index] = each(known)
+            try:
+                known[index] = each(known)
+            except (IndexError, RuntimeError, TypeError, ValueError) as error:
+                cause = str(error).splitlines()[0]
+                raise InputError(f"the equations cannot use {program['steps'][index][0]} so: {cause}") from None
         return {name: each(known) for name, each in results}
 
     return run

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from faultsmith.errors import InputError
-from faultsmith.plants.channels import Channel, interval, is_number
+from faultsmith.plants.built_in import programs_of
+from faultsmith.plants.channels import UNLIMITED, Channel, interval, is_number
 from faultsmith.plants.controllers import parse_controller
 from faultsmith.plants.correction import added_rates, entry_values, free_directions
 from faultsmith.plants.expressions import OPERATIONS, ZERO, Expression, apply, clamp, in_order, lift, variables
 from faultsmith.plants.faults import HEALTHY, Fault
-from faultsmith.plants.interpreter import interpreter
+from faultsmith.plants.interpreter import TIME, check_programs, interpreter
+from faultsmith.plants.recording import record_file
 
-RESERVED = ("run", "time", "fault", "fault_size")
+RESERVED = ("fault", "fault_size")  # columns of a record
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,11 @@ class Plant:
 
     `channels` are the states, the inputs and then the outputs. `tags` are those that are measured, and `sensors` the
     tags that the equations predict. The equations see a state and a *frame*: the inputs, the disturbances, the
-    constants, and a source for each state's balance. Conditions count as constants, at their healthy values.
+    constants, the time, and a source for each state's balance. Conditions count as constants, at their healthy values.
     """
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
+        self.programs = programs_of(spec)
         self.spec, self.dt, self.time_unit = dict(spec), float(spec["dt"]), spec["time_unit"]
         self.states, self.inputs, self.outputs = (
             [Channel.parse(*entry) for entry in spec.get(key, {}).items()] for key in ("states", "inputs", "outputs")
@@ -60,11 +63,11 @@ class Plant:
         self.delays: dict[str, str] = spec.get("delays", {})
         self._check()
         self.slots = [each.name for each in self.inputs] + [each.name for each in self.disturbances]
-        self.slots += [*self.constants, *(f"source of {each.name}" for each in self.states)]
+        self.slots += [*self.constants, "time", *(f"source of {each.name}" for each in self.states)]
 
         inputs, readings = {each.name: each for each in self.inputs}, [each.name for each in self.tags]
         self.controllers = [
-            parse_controller(inputs[name], entry, [*readings, *self.constants], self.dt, spec["programs"])
+            parse_controller(inputs[name], entry, [*readings, *self.constants], self.dt, self.programs)
             for name, entry in spec.get("controllers", {}).items()
         ]
         targets = {
@@ -89,7 +92,7 @@ class Plant:
     def frame(self) -> np.ndarray:
         """Return the frame (slot,) of the healthy plant, with each input in the middle of its range."""
         values = [np.mean(each.range) for each in self.inputs] + [each.mean for each in self.disturbances]
-        return np.array([*values, *self.constants.values(), *[0] * len(self.states)], float)
+        return np.array([*values, *self.constants.values(), 0, *[0] * len(self.states)], float)
 
     def columns(self, channels: list[Channel]) -> np.ndarray:
         """Return the positions of some channels among all."""
@@ -110,13 +113,19 @@ class Plant:
         results = self._run("outputs", state, frame) if self.outputs else {}
         return [lift(results[each.name]) for each in self.outputs]
 
+    def named(self, frame: list[Expression]) -> dict[str, Expression]:
+        """Return a frame's slots as programs name them. Time stands at 0 while a plant settles."""
+        values = dict(zip(self.slots, frame, strict=False))
+        return {TIME: clamp(values["time"], min=0)} | values
+
     def _run(self, program: str, state: list[Expression], frame: list[Expression]) -> dict[str, Any]:
         # A solver's trial points may pass a limit, where a root or a logarithm has no value.
-        values = {each.name: clamp(x, *each.limits) for each, x in zip(self.states, state, strict=True)}
-        values |= zip(self.slots, frame, strict=False)
+        values = self.named(frame)
+        for each, x in zip(self.states, state, strict=True):
+            values[each.name] = x if each.limits == UNLIMITED else clamp(x, *each.limits)
         for name, shift in zip(self.spec["uncertain"], self._corrections(state, frame), strict=False):
             values[name] = values[name] if shift is ZERO else values[name] * apply("exp", shift)
-        return interpreter(self.spec["programs"][program], OPERATIONS)(values)
+        return interpreter(self.programs[program], OPERATIONS)(values)
 
     def _corrections(self, state: list[Expression], frame: list[Expression]) -> list[Expression]:
         if not self.spec.get("correction"):
@@ -126,14 +135,17 @@ class Plant:
 
     def _check(self) -> None:
         everything = [*self.names, *(each.name for each in self.disturbances), *self.spec["conditions"]]
-        everything += [*self.spec["constants"], *RESERVED]
+        everything += [*self.spec["constants"], "run", "time"]
         if repeated := [name for name in everything if everything.count(name) > 1]:
             raise InputError(f"the name {repeated[0]!r} is taken twice in the process")
         if wrong := [name for name, value in self.constants.items() if not is_number(value)]:
             raise InputError(f"process.constants.{wrong[0]} must be a number, not {self.constants[wrong[0]]!r}")
         if not self.sensors or not all(each.measured for each in self.inputs + self.outputs):
             raise InputError("a process needs a measured state or an output, and only a state can be unmeasured")
-        programs, inputs = self.spec["programs"], [each.name for each in self.inputs]
+        if not 0 < self.dt < np.inf:
+            raise InputError(f"process.dt must be a number above 0, not {self.dt!r}")
+        programs, inputs = self.programs, [each.name for each in self.inputs]
+        check_programs(programs)
         outputs, computed = [each.name for each in self.outputs], programs.get("outputs", {}).get("results", {})
         for what, used, allowed in (
             ("equations returns", programs["equations"]["results"], [each.name for each in self.states]),
@@ -163,10 +175,7 @@ class Plant:
 
 def load_plant(spec: Mapping[str, Any]) -> Plant:
     """Build a plant from the user's own settings, which may name a Python file to run."""
-    if "file" in spec:
-        from faultsmith.plants.recording import record_file  # it needs torch
-
-        spec = record_file(spec)
-    if "programs" not in spec:
-        raise InputError(f"process={spec['name']} has no equations in time; give your own .yaml file or an example")
-    return Plant(spec)
+    plant = Plant(record_file(spec) if "file" in spec else spec)
+    if taken := [name for name in RESERVED if name in plant.names]:
+        raise InputError(f"a channel cannot be called {taken[0]}: records have a column of that name")
+    return plant

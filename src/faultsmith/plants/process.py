@@ -8,21 +8,25 @@ import torch
 from torch import Tensor
 
 from faultsmith.errors import InputError
-from faultsmith.plants.channels import Channel, interval, is_number
+from faultsmith.plants.built_in import programs_of
+from faultsmith.plants.channels import Channel, interval, is_number, scales
 from faultsmith.plants.correction import TAPER, free_directions
-from faultsmith.plants.dynamics import Dynamics, NumericDynamics
+from faultsmith.plants.interpreter import TIME, check_programs, interpreter, names_read
 from faultsmith.plants.tensor_correction import Correction
+from faultsmith.plants.tensor_operations import OPERATIONS
 
 
 class Process(ABC):
-    """A plant, built from a plain mapping like conf/process/wgs.yaml. Subclasses add the equations.
+    """A plant, built from a plain mapping like conf/process/wgs.yaml. Subclasses add the hazard score.
 
     Runs are (batch, time, channel), states before inputs. A row's inputs act until the next row.
     A *drive* is (input + condition, batch). `constants` are scalar tensors, so gradients can reach them.
+    Disturbances stay at their means, and controllers are left out. States with no equation are learned from data.
     """
 
     def __init__(self, spec: Mapping[str, Any]) -> None:
-        self.spec = dict(spec)
+        self.spec, self.programs = dict(spec), programs_of(spec)
+        check_programs(self.programs)
         self.rows: int = spec["rows"]
         self.dt = float(spec["dt"])
         self.hold: int = spec["hold"]
@@ -34,22 +38,35 @@ class Process(ABC):
         self.conditions = {name: interval(name, span) for name, span in spec["conditions"].items()}
         self.constants = {name: _constant(name, value) for name, value in spec["constants"].items()}
         self.uncertain: dict[str, float] = spec["uncertain"]
-        self.lawless: list[str] = []  # states without an equation
+        self.delays: dict[str, str] = spec.get("delays", {})
+        self._means = {name: _constant(name, each.get("mean")) for name, each in spec.get("disturbances", {}).items()}
+        equations, declared = self.programs["equations"], {*self.names, *self.conditions, *self.constants, *self._means}
+        self._equations = interpreter(equations, OPERATIONS)
+        self.timed = TIME in names_read(equations) - declared
+        self.lawless = [each.name for each in self.states if each.name not in equations["results"]]
         self.correction = Correction.parse(spec["correction"]) if spec.get("correction") else None
         self._bounds = {
             kind: torch.tensor([getattr(channel, kind) for channel in self.channels], dtype=torch.float64).T
             for kind in ("range", "limits")
         }
         self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
+        self.scale = torch.tensor(scales(self.states), dtype=torch.float64)
         self._check()
         # The directions (state, direction) that keep the conservation laws, and the state that leads each.
         directions, leaders = free_directions(spec["conserved"], self.names[: len(self.states)])
         self.directions = torch.from_numpy(directions), leaders
         self._floor = self.bounds("limits")[0, : len(self.states), None]
 
-    @abstractmethod
     def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
         """Return the time derivative (state, batch) by the equations. A constant may be a scalar or (batch,)."""
+        if self.timed and TIME not in constants:
+            raise InputError(f"the equations read the time, v.{TIME}, which is not known here; make it an input")
+        values = dict(zip([*self.names, *self.conditions], state.unbind() + drive.unbind(), strict=True))
+        results, shape = self._equations({**values, **self._means, **constants}), state.shape[1:]
+        rates = [results.get(channel.name, 0.0) for channel in self.states]
+        # A rate may be a plain number, or depend on the constants alone.
+        whole = [r if getattr(r, "shape", None) == shape else state.new_zeros(shape) + r for r in rates]
+        return torch.stack(whole).to(state)
 
     @abstractmethod
     def hazard(self, values: Tensor) -> dict[str, Tensor]:
@@ -59,19 +76,16 @@ class Process(ABC):
         """Return the figures (batch,) by whose distributions generated runs are compared with true ones."""
         return self.hazard(values)
 
-    def dynamics(self, drive: Tensor) -> Dynamics:
-        """Return the equations, with any learned correction, for the solvers."""
-        return NumericDynamics(self.derivative, drive, self.size)
-
-    def derivative(self, state: Tensor, drive: Tensor) -> Tensor:
+    def derivative(self, state: Tensor, drive: Tensor, time: Tensor | None = None) -> Tensor:
         """Return `rates` with the correction. Further rows of `drive`, one for each outlet, are added to it."""
+        constants = self.constants | {TIME: time} if self.timed and time is not None else self.constants
         if self.correction is None:
-            return self.rates(state, drive, self.constants)
+            return self.rates(state, drive, constants)
         drive, offsets = drive.tensor_split([len(self.inputs) + len(self.conditions)])
         outlets = self.correction(torch.cat([state, drive]))
         logs, sources = (outlets + offsets if len(offsets) else outlets).tensor_split([len(self.uncertain)])
         varied = {name: self.constants[name] * factor for name, factor in zip(self.uncertain, logs.exp(), strict=True)}
-        derivative = self.rates(state, drive, self.constants | varied)
+        derivative = self.rates(state, drive, constants | varied)
         room = ((state - self._floor.to(state)) / (TAPER * self.size.to(state)[:, None])).clamp(0, 1)
         for direction, source in zip(self.directions[0].T.to(state), sources, strict=True):
             push = direction[:, None] * source
@@ -129,7 +143,13 @@ class Process(ABC):
             raise InputError("a process needs a measured state, and all its inputs must be measured")
         if repeated := [name for name in everything if everything.count(name) > 1]:
             raise InputError(f"the name {repeated[0]!r} is taken twice in the process")
+        if unknown := [name for name in self.programs["equations"]["results"] if name not in states]:
+            raise InputError(f"equations returns {unknown[0]!r}, but the states are {', '.join(states)}")
+        if hidden := [name for name in self.lawless if name not in self.measured]:
+            raise InputError(f"the state {hidden[0]} has neither an equation nor a measurement")
         for key, used, allowed in (
+            ("delays", self.delays, [channel.name for channel in self.inputs]),
+            ("delays", map(str, self.delays.values()), [*self.conditions, *self.constants]),
             ("uncertain", self.uncertain, self.constants),
             ("conserved", [name for law in self.spec["conserved"] for name in law], states),
             ("headline", [self.spec["headline"]], [name for name in states if name in self.measured]),

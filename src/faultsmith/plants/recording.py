@@ -8,10 +8,10 @@ from typing import Any
 
 from faultsmith.errors import InputError
 from faultsmith.plants.imports import fresh_imports
-from faultsmith.plants.interpreter import Program
+from faultsmith.plants.interpreter import TIME, Program
 from faultsmith.plants.program import record
 
-ADVICE = "Write it with arithmetic and torch functions: torch.exp for math.exp, and torch.where for if."
+ADVICE = "Write it with arithmetic and torch's or NumPy's functions: torch.exp for math.exp, and torch.where for if."
 ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"}
 
 
@@ -38,7 +38,7 @@ def _record_functions(functions: Mapping[str, Any], spec: Mapping[str, Any]) -> 
     channels, constants = [*spec["states"], *spec["inputs"]], [*spec["conditions"], *spec["constants"]]
     if "equations" not in functions and spec["uncertain"] and not spec.get("outputs"):
         raise InputError("it must define equations(v), since the process has uncertain constants")
-    everything = [*channels, *spec.get("disturbances", {}), *constants]
+    everything = [*channels, *spec.get("disturbances", {}), *constants, TIME]
     wanted = {"equations": ("equations", everything)} | (
         {"outputs": ("outputs", everything)} if spec.get("outputs") else {}
     )
@@ -48,7 +48,8 @@ def _record_functions(functions: Mapping[str, Any], spec: Mapping[str, Any]) -> 
     readings = [name for name in (*channels, *spec.get("outputs", {})) if name not in hidden]
     for output, entry in spec.get("controllers", {}).items():
         if isinstance(entry, Mapping) and "function" in entry:
-            wanted[f"controller {output}"] = str(entry["function"]), [*readings, *constants, *entry.get("memory", {})]
+            memory = entry["memory"] if isinstance(entry.get("memory"), Mapping) else {}
+            wanted[f"controller {output}"] = str(entry["function"]), [*readings, *constants, *map(str, memory), TIME]
     functions, programs = {"equations": lambda _: {}, **functions}, {}
     for key, (name, names) in wanted.items():
         if name not in functions:
@@ -57,5 +58,5 @@ def _record_functions(functions: Mapping[str, Any], spec: Mapping[str, Any]) -> 
         if mixing := {step[0] for step in programs[key]["steps"]} & ACROSS_ROWS:
             raise InputError(f"{name} sees one moment at a time, so it cannot use {mixing.pop()}")
     if "hazard" in functions:
-        programs["hazard"] = record(functions["hazard"], [*channels, *spec["constants"]])
+        programs["hazard"] = record(functions["hazard"], [*channels, *spec["constants"]], series=True)
     return programs

@@ -5,10 +5,12 @@ nothing that a stranger's checkpoint holds can become code. The kernels are the 
 compiled once for each installation.
 """
 
+import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba.extending import intrinsic
 
@@ -18,7 +20,7 @@ DOUBLE = ir.DoubleType()
 SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * 3)  # two arguments, and the results
 _INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
 _COMPARISONS = {"lt": "<", "le": "<="}
-_INTRINSICS = {"abs": "llvm.fabs.f64", "sqrt": "llvm.sqrt.f64"}
+_INTRINSICS = {"abs": "llvm.fabs.f64", "sqrt": "llvm.sqrt.f64", "floor": "llvm.floor.f64"}
 _LIBRARY = ("pow", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "atan", "erf")
 
 kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -40,6 +42,12 @@ class Library:
         self._engine.finalize_object()
         self.addresses = {name: self._engine.get_function_address(f"f{index}") for index, name in enumerate(functions)}
 
+    def evaluate(self, name: str, first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
+        """Call one of the functions from Python, and return its `size` results."""
+        arrays = np.ascontiguousarray(first, float), np.ascontiguousarray(second, float), np.empty(size)
+        ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(self.addresses[name])(*(each.ctypes.data for each in arrays))
+        return arrays[2]
+
 
 def _emit(function: ir.Function, results: Sequence[Expression]) -> None:
     builder = ir.IRBuilder(function.append_basic_block())
@@ -54,6 +62,8 @@ def _emit(function: ir.Function, results: Sequence[Expression]) -> None:
             value = DOUBLE(node.value)
         elif name == "variable":
             value = builder.load(cell(*node.value))
+        elif name == "held":
+            value = operands[0]
         elif name in _INSTRUCTIONS:
             value = getattr(builder, _INSTRUCTIONS[name])(*operands, flags=["contract"])
         elif name in _COMPARISONS:

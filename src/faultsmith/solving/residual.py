@@ -4,8 +4,10 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
+import faultsmith.solving.stiff  # noqa: F401  (it adds our methods to torchdiffeq's)
 from faultsmith.plants.process import Process
-from faultsmith.solving.solve import replay, unpack
+from faultsmith.solving.dynamics import DrivenProcess, unpack
+from faultsmith.solving.solve import replay
 
 
 def row_defects(process: Process, values: Tensor, conditions: Tensor, substeps: int = 4) -> Tensor:
@@ -15,18 +17,19 @@ def row_defects(process: Process, values: Tensor, conditions: Tensor, substeps: 
     thousands of kelvin on true runs of a stiff reactor.
     """
     floor, ceiling = process.bounds("limits").to(values)
-    pairs = torch.stack([values[:, :-1], values[:, 1:]], dim=2).flatten(0, 1).clamp(floor, ceiling)
-    start, system = unpack(process, pairs, conditions.repeat_interleave(values.shape[1] - 1, dim=0))
+    states, drive = unpack(process, values.clamp(floor, ceiling), conditions)
+    system, start = DrivenProcess(process, drive.flatten(0, 1)[:, None]), states.flatten(0, 1).T.contiguous()
     times = process.dt * torch.arange(2, device=values.device)
     reached = odeint(system, start, times, method="damped_euler", options={"steps": substeps})[1]
-    return values[:, 1:, : len(start)] - reached.T.unflatten(0, (len(values), -1))
+    count = len(process.states)
+    return values[:, 1:, :count] - reached[:count].T.unflatten(0, (len(values), -1))
 
 
-def replay_rmse(process: Process, values: Tensor, conditions: Tensor, tighten: float = 10.0) -> Tensor:
-    """Return the RMSE (batch, state) between runs and their replay at tightened tolerances.
+def replay_rmse(process: Process, values: Tensor, conditions: Tensor, tighten: float = 10.0, start: int = 0) -> Tensor:
+    """Return the RMSE (batch, state) between runs and their replay from row `start` at tightened tolerances.
 
     A first row or an input past its physical limits is solved from the limit. NaN marks a failed solve.
     """
     floor, ceiling = process.bounds("limits").to(values)
-    errors = values - replay(process, values.clamp(floor, ceiling), conditions, tighten)
-    return errors[..., : len(process.states)].square().mean(1).sqrt()
+    errors = values - replay(process, values.clamp(floor, ceiling), conditions, tighten, start=start)
+    return errors[:, start:, : len(process.states)].square().mean(1).sqrt()

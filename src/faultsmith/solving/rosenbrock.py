@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from faultsmith.plants.expressions import Expression, finite_or_zero, jacobian
+from faultsmith.plants.expressions import Expression, apply, finite_or_zero, jacobian
 
 # Hairer and Wanner's RODAS tableau, in the form that needs no product with the Jacobian.
 GAMMA = 0.25
@@ -19,6 +19,7 @@ COUPLING_WEIGHTS = (
     (7.496443313967647, -10.24680431464352, -33.99990352819905, 11.70890893206160),
     (8.083246795921522, -7.981132988064893, -31.52159432874371, 16.31930543123136, -6.058818238834054),
 )
+TRUSTED = 4.0  # the factor by which a state's stiffness may fall in a step before its error estimate is doubted
 
 Vector = list[Expression]
 
@@ -29,13 +30,21 @@ def rodas4_step(rates: Callable[[Vector], Vector], state: Vector, step: Expressi
     matrix = [{column: -finite_or_zero(slope) for column, slope in row.items()} for row in jacobian(first, state)]
     for index, row in enumerate(matrix):
         row[index] = pace / GAMMA + row.get(index, 0)
+    diagonal = [row[index] for index, row in enumerate(matrix)]
     solve = _factorise(matrix)
     stages, point = [solve(first)], state
     for index, coupling in enumerate(COUPLING_WEIGHTS):
         last = index == len(STAGE_WEIGHTS)
         point = _add(point, stages[-1]) if last else _add(state, _combine(STAGE_WEIGHTS[index], stages))
-        stages.append(solve(_add(rates(point), [pace * each for each in _combine(coupling, stages)])))
-    return _add(point, stages[-1]), stages[-1]
+        found = rates(point)
+        stages.append(solve(_add(found, [pace * each for each in _combine(coupling, stages)])))
+    # A step that leaves a steep place barely moves, and its estimate is damped as much. So undo what damping has gone.
+    errors = []
+    for index, row in enumerate(jacobian(found, point)):
+        damping = pace / GAMMA + apply("abs", row.get(index, 0))
+        lost = apply("max", finite_or_zero(diagonal[index] / damping), TRUSTED) if index in row else TRUSTED
+        errors.append(stages[-1][index] * (lost * (1 / TRUSTED)))
+    return _add(point, stages[-1]), errors
 
 
 def _add(first: Vector, second: Vector) -> Vector:

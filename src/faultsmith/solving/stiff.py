@@ -7,19 +7,10 @@ import torch
 from torch import Tensor
 from torchdiffeq._impl.odeint import SOLVERS
 
-from faultsmith.plants.dynamics import Dynamics
-from faultsmith.plants.process import Process
+from faultsmith.solving.dynamics import DrivenProcess, Dynamics
 from faultsmith.solving.rosenbrock import COUPLING_WEIGHTS, GAMMA, STAGE_WEIGHTS
 
 SMALLEST_STEP = 1e-13  # of the time between rows
-
-
-class DrivenProcess:
-    """A process and its drive (batch, interval, input + condition): what the methods here integrate."""
-
-    def __init__(self, process: Process, drive: Tensor) -> None:
-        self.process = process
-        self.drive = drive
 
 
 def rodas4_step(dynamics: Dynamics, state: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,12 +37,12 @@ class _Method:
     """The constructor and hook that torchdiffeq expects of a solver."""
 
     def __init__(
-        self, func: Any, y0: Tensor, rtol: float, atol: float, steps: int, norm: Any, together: int = 1
+        self, func: Any, y0: Tensor, rtol: float, atol: Tensor, steps: int, norm: Any, together: int = 1
     ) -> None:
         self.system: DrivenProcess = func.base_func
         self.start = y0
         self.rtol, self.atol, self.steps, self.together = rtol, atol, steps, together
-        self.floor, self.ceiling = self.system.process.bounds("limits")[:, : len(y0), None].to(y0)
+        self.floor, self.ceiling = self.system.floor, self.system.ceiling
 
     @classmethod
     def valid_callbacks(cls) -> set[str]:
@@ -82,7 +73,7 @@ class Rodas4(_Method):
             step = left / (left / wanted).sub_(0.1).ceil_().clamp_(min=1)
             # Inputs are held for many rows, so a few runs seldom need new dynamics.
             if not (now := drive.index_select(0, cell)).equal(held) or now.requires_grad:
-                held, dynamics = now, self.system.process.dynamics(now.T.contiguous())
+                held, dynamics = now, Dynamics(self.system.limited, now.T.contiguous(), self.system.scale)
             state, error = self._attempt(dynamics, state, step)
             left = torch.where(error <= 1, left - step, left)
             wanted = error.rsqrt_().sqrt_().mul_(0.85).clamp_(0.2, 5).mul_(step)
@@ -101,7 +92,7 @@ class Rodas4(_Method):
         solution.index_fill_(0, end - 1, torch.nan)
         solution = torch.cat([self.start.T[:, None], solution.unflatten(0, (count, intervals))], dim=1)
         solution[solution[:, -1].isnan().any(1)] = torch.nan
-        return solution.permute(1, 2, 0)
+        return solution.permute(1, 2, 0).clamp(self.floor, self.ceiling)
 
     def _attempt(self, dynamics: Dynamics, state: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
         """Return the state, advanced only where the scaled error is at most 1, and that error."""
@@ -109,7 +100,8 @@ class Rodas4(_Method):
             trial, estimate = rodas4_step(dynamics, state, step)
             tolerance = state.abs().mul_(self.rtol).add_(self.atol)
             # At ignition a step can land on a root with negative concentrations, and its estimate still be small.
-            error = torch.maximum(estimate.abs_(), self.floor - trial).div_(tolerance).amax(0).nan_to_num_(torch.inf)
+            outside = torch.maximum(self.floor - trial, trial - self.ceiling) > tolerance
+            error = estimate.abs_().div_(tolerance).masked_fill_(outside, torch.inf).amax(0).nan_to_num_(torch.inf)
             if self.together > 1:
                 error = error.view(-1, self.together).amax(1).repeat_interleave(self.together)
         accepted = error <= 1
@@ -127,8 +119,8 @@ class DampedEuler(_Method):
 
     def integrate(self, times: Tensor) -> Tensor:
         """Return the states (2, state, batch) at both ends of the interval."""
-        process = self.system.process
-        dynamics = process.dynamics(self.system.drive[:, 0].T.contiguous())
+        system, process = self.system, self.system.process
+        dynamics = Dynamics(system.derivative, system.drive[:, 0].T.contiguous(), system.scale)
 
         def march(steps: int) -> Tensor:
             state = self.start.clamp(self.floor, self.ceiling)

@@ -35,7 +35,7 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
     onset = times[rows // 3] if settings["onset"] is None else settings["onset"]
     if fault and not 0 <= onset <= times[-1]:
         raise InputError(f"onset={onset:g} lies outside the record, 0 to {times[-1]:g} {plant.time_unit}")
-    machine = Machine(plant)
+    machine = Machine(plant, strict=True)
     for index in range(settings["runs"] or 1):
         # The same seed gives the same operation with and without a fault.
         operation, sizes = (

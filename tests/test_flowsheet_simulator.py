@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import faultsmith
 from faultsmith import FaultsmithError, InputError
 from faultsmith.flowsheet.description.balances import Balances
+from faultsmith.flowsheet.description.expressions import Quantities
 from faultsmith.flowsheet.description.sheet import Flowsheet
-from faultsmith.flowsheet.description.sheets import load_sheets
+from faultsmith.flowsheet.description.sheets import load_sheets, narrowed
 from faultsmith.flowsheet.description.streams import ATOMS, SPECIES, to_states
 from faultsmith.flowsheet.simulator import equilibrium, thermo
 from faultsmith.flowsheet.simulator.steady_state import feasible_samples, simulate
@@ -167,6 +168,31 @@ def test_a_pinch_is_found_where_the_water_starts_to_boil(flow, fault):
     )
     assert streams["OUT"][0] > 310  # both ends are well apart
     assert found == fault
+
+
+@pytest.mark.parametrize("span", [[0, 50], [1, 50]])
+def test_a_feed_can_be_shut(span):
+    nitrogen = [0, 0, 0, 0, 0, 0, 1]
+    units = {"GAS": feed(nitrogen, 400, 10), "PURGE": feed(nitrogen, 300, 5, span), "MIX": {"type": "mixer"}}
+    sheet = Flowsheet(
+        {"name": "test", "units": units | {"OUT": {"type": "outlet"}}, "streams": ["GAS > MIX > OUT", "PURGE > MIX"]}
+    )
+    streams, faults, _ = simulate(sheet, sheet.at(narrowed(sheet, {"PURGE.flow": 0})[:1]))
+    assert faults[0] == ""
+    assert streams[0, sheet.outlets[0], :3] == pytest.approx([400, 10, 2801.4], rel=1e-4)
+
+
+@pytest.mark.parametrize(("drop", "fault"), [(0.01, "the pressure falls around the loop through H"), (0, "")])
+def test_a_loop_that_only_loses_pressure_is_named(drop, fault):
+    units = {"GAS": feed([0, 0, 0, 0, 0, 0, 1], 400, 10), "MIX": {"type": "mixer"}}
+    units |= {"H": {"type": "heater", "T": 600, "drop": drop}, "SP": {"type": "splitter", "to_OUT": 0.5}}
+    assert solved(units, "GAS > MIX > H > SP > OUT", "SP > MIX")[1].split(",")[0] == fault
+
+
+def test_an_expression_that_is_nested_too_deeply_is_refused():
+    sheet = load_sheets(["P04"])[0]
+    with pytest.raises(InputError, match="nested at most 100 deep"):
+        Quantities(sheet, np.zeros((1, 0)), np.zeros((1, 0, 0))).value("-" * 900 + "1")
 
 
 def test_infeasible_samples_are_counted_and_left_out():

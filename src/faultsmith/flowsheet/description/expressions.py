@@ -23,7 +23,7 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 }
 SENSES = {ast.Lt: 1, ast.LtE: 1, ast.Gt: -1, ast.GtE: -1}
 MOLAR_FLOWS = ("flow", *(f"{name}_flow" for name in SPECIES))
-LONGEST = 1000  # characters
+LONGEST, DEEPEST = 1000, 100  # characters, and levels of operators
 
 
 class Quantities:
@@ -92,6 +92,12 @@ def _parse(text: Any) -> ast.expr:
     if len(written := str(text).strip()) > LONGEST:
         raise InputError(f"an expression may have at most {LONGEST} characters")
     try:
-        return ast.parse(written, mode="eval").body
-    except (SyntaxError, ValueError):
+        tree = ast.parse(written, mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"cannot read the expression {written!r}; put a name with - or > in double quotes") from None
+    level: list[ast.AST] = [tree]
+    for _ in range(DEEPEST):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    if level:
+        raise InputError(f"an expression may be nested at most {DEEPEST} deep")
+    return tree

@@ -14,11 +14,12 @@ from faultsmith.flowsheet.description.wiring import Node, connect, flow_order, s
 
 KEYS = ("name", "drop", "units", "streams")
 MOST_UNITS = 200
+NO_FLOW = 1e-9  # kmol/h; stands for 0 on a logarithmic scale
 Settings = dict[str, dict[str, np.ndarray]]  # by unit and key, each (sample,)
 
 
 class SetPoint(NamedTuple):
-    """A setting that is given as a range. A feed's flow is spread evenly in its logarithm."""
+    """A setting that is given as a range. A feed's flow is spread evenly in its logarithm, unless it starts at 0."""
 
     unit: str
     key: str
@@ -68,16 +69,17 @@ class Flowsheet:
         """Return the set-points (sample, set-point) at `places` from 0 to 1 within their ranges."""
         low, high, logarithmic = self._ranges
         spread = low + (high - low) * places
-        return np.exp(spread, out=spread, where=logarithmic)
+        points = np.exp(spread, out=spread, where=logarithmic)
+        return np.where(logarithmic & (points < 2 * NO_FLOW), 0, points)
 
     def places(self, points: np.ndarray) -> np.ndarray:
         """Undo `at`."""
         low, high, logarithmic = self._ranges
-        return (np.log(points, out=points.astype(float), where=logarithmic) - low) / (high - low)
+        return (np.log(np.maximum(points, NO_FLOW), out=points.astype(float), where=logarithmic) - low) / (high - low)
 
     @cached_property
     def _ranges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        logarithmic = np.array([point.key == "flow" for point in self.set_points], bool)
+        logarithmic = np.array([point.key == "flow" and point.low > 0 for point in self.set_points], bool)
         ends = np.array([[point.low, point.high] for point in self.set_points], float).reshape(-1, 2).T
         low, high = np.log(ends, out=ends, where=logarithmic)
         return low, high, logarithmic

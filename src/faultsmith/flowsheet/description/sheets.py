@@ -46,5 +46,7 @@ def narrowed(sheet: Flowsheet, conditions: Mapping[str, Any]) -> np.ndarray:
         if name not in names:
             raise InputError(f"unknown condition {name!r}; the set-points of {sheet.name} are {', '.join(names)}")
         check_range(f"conditions.{name}", value, quantity(name.partition(".")[2]))
+        if name.endswith(".flow") and isinstance(value, list) and value[0] == 0 < ends[names.index(name)][0]:
+            raise InputError(f"conditions.{name} can be 0, but range from 0 only if it does so in the flowsheet's file")
         ends[names.index(name)] = value if isinstance(value, list) else [value] * 2
     return sheet.places(np.array(ends, float).reshape(-1, 2).T)

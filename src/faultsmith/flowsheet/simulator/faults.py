@@ -23,6 +23,7 @@ from faultsmith.flowsheet.simulator import thermo
 from faultsmith.flowsheet.simulator.loops import Settled
 
 PINCH = 5.0  # K
+VACUUM = 1e-3  # bar
 CHECKS = 8  # along an exchanger, beside the points where water starts to boil or condense
 
 
@@ -31,7 +32,12 @@ def find_faults(sheet: Flowsheet, settled: Settled) -> np.ndarray:
     found = [fault for node in sheet.order if node.outlets for fault in _faults(sheet, node, settled)]
     faults = np.full(len(settled.converged), "", object)
     for cause, where in reversed(
-        [*_plain_faults(sheet, settled.states), *found, ("the loops do not converge", ~settled.converged)]
+        [
+            *_falling_pressures(sheet, settled),
+            *_plain_faults(sheet, settled.states),
+            *found,
+            ("the loops do not converge", ~settled.converged),
+        ]
     ):
         faults[where] = cause
     return faults
@@ -40,6 +46,28 @@ def find_faults(sheet: Flowsheet, settled: Settled) -> np.ndarray:
 def visible_faults(sheet: Flowsheet, streams: np.ndarray) -> dict[str, np.ndarray]:
     """Mark the samples with each fault that a surrogate's streams (sample, stream, property) can show."""
     return dict(_plain_faults(sheet, list(to_states(streams).swapaxes(0, 1))))
+
+
+def _falling_pressures(sheet: Flowsheet, settled: Settled) -> Iterator[tuple[str, np.ndarray]]:
+    """A mixer takes its lowest inlet pressure, so a loop that loses some and regains none runs down to nothing."""
+    for recycle in sheet.recycles:
+        reached, waiting = (
+            set[tuple[int, str]](),
+            [(recycle, "")],
+        )  # each stream with the last unit that lost pressure before it
+        while waiting:
+            index, loser = waiting.pop()
+            unit = sheet.units[(node := sheet.nodes[sheet.streams[index].target]).unit]
+            outlets = [] if "P" in unit else node.outlets[: 1 if "tail_P" in unit else None]
+            onward = {(outlet, node.name if unit.get("drop") else loser) for outlet in outlets} - reached
+            reached |= onward
+            waiting += onward
+        if losers := sorted(loser for index, loser in reached if index == recycle and loser):
+            state = settled.states[recycle]
+            yield (
+                f"the pressure falls around the loop through {losers[0]}, which needs a compressor, a pump or drop: 0",
+                (~settled.converged | (state[:, P] < VACUUM)) & (total(state[:, FLOWS]) > 0),
+            )
 
 
 def _plain_faults(sheet: Flowsheet, states: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:

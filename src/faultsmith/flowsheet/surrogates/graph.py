@@ -120,7 +120,7 @@ def _stretched(key: str, value: np.ndarray) -> np.ndarray:
     """Put a setting on the scale on which it acts. A separator's shares matter near 1 as they do near 0."""
     if key in (*SPECIES, "others"):
         return logit(value.clip(1e-6, 1 - 1e-6))
-    return np.log(value) if key in ("P", "tail_P", "ratio") else value
+    return np.log(np.maximum(value, 1e-6)) if key in ("P", "tail_P", "ratio") else value
 
 
 def _logarithm(flows: np.ndarray) -> np.ndarray:

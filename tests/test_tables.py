@@ -227,10 +227,10 @@ def test_a_missing_value_is_never_filled_from_another_run(read):
     assert_allclose(record.times, [0, 0.1])
 
 
-def test_finer_data_are_sampled_down_with_a_note(read):
+def test_finer_data_of_a_ramp_keep_its_values(read):
     record = read(timed(range(13)), columns={"time": {"unit": "s"}})
     assert record.values[:, 1].tolist() == [500, 506, 512]
-    assert "Resampled rows about 0.017 min apart to 0.1 min." in record.notes
+    assert "Resampled rows about 0.017 min apart to 0.1 min, by averaging." in record.notes
 
 
 def test_without_a_time_column_rows_are_one_step_apart(read):

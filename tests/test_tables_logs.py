@@ -129,6 +129,7 @@ def test_a_row_is_yielded_before_the_next_line_is_asked_for():
         (",run,time,T (degC),q,fault,shift\n0,1,0,5,1,leak,A\n1,1,3,6,Bad,leak,B\n2,1,6,7,2,,B\n", ["degC", ""], 3, ""),
         ("Plant 7\nTime;T;q\ns;°C;m3/h\n0;1,5;2\n10;2,5;3\n", ["°C", "m3/h"], 10, "s"),
         ("when,T,q\n2024-01-01 00:00:00,1,2\n2024-01-01 00:00:30,1,2\n", ["", ""], 0.5, "min"),
+        ("Rig\nUnits,K,gpm\nX0,0,0\nEnd\nX_Value,T,q,Comment\n0,1,2\n2,1,2\n", ["K", "gpm"], 2, "s"),
         ("T,q\n1,2\n3,4\n", ["", ""], 1, ""),
     ],
 )

@@ -158,9 +158,8 @@ def _plain(value: Any) -> Any:
 def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: Any) -> DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
         for key, value in arguments.items():
-            if hasattr(value, "to_parquet"):  # a DataFrame goes through the one reader too
-                arguments[key] = Path(scratch, f"{key}.parquet")
-                value.to_parquet(arguments[key])
+            if hasattr(value, "columns"):
+                arguments[key] = importlib.import_module("faultsmith.records.tables").NamedFrame(key, value)
         settings = _settings(command, overrides, arguments)
         if settings["out"]:
             raise InputError("out= is for the command line; save the DataFrame that this returns")

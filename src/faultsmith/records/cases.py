@@ -10,15 +10,15 @@ import numpy as np
 
 from faultsmith.config import Config
 from faultsmith.errors import InputError
-from faultsmith.records.tables import Column, Rows, read_rows
+from faultsmith.records.tables import Column, Rows, Source, read_rows
 from faultsmith.records.tables.options import Options
 
 log = logging.getLogger(__name__)
 
 
-def read_table(path: str, columns: Sequence[Column], table: Config, summaries: bool = True) -> Rows:
+def read_table(path: Source, columns: Sequence[Column], table: Config, summaries: bool = True) -> Rows:
     """Read a user's table, and say what was changed on the way."""
-    rows = read_rows(str(path), columns, _dotted(table), summaries)
+    rows = read_rows(path, columns, _dotted(table), summaries)
     for note in rows.notes:
         log.warning("%s: %s", path, note)
     return rows

@@ -9,6 +9,7 @@ from torch import Tensor
 from faultsmith.errors import InputError
 from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
+from faultsmith.records.tables.grid import check_size
 from faultsmith.seeds import derive_seed
 from faultsmith.solving.solve import solve
 
@@ -36,10 +37,11 @@ def draw_conditions(
 
 def draw_drivers(process: Process, count: int, rng: torch.Generator) -> Tensor:
     """Return runs (run, time, channel) with a random first row and random held inputs, for a solver to fill in."""
+    check_size(count * process.rows, len(process.channels), "ask for fewer runs or a smaller process.rows")
     holds = -(-process.rows // process.hold)
     low, high = process.bounds("range")
     levels = _uniform(low, high, (count, holds, len(low)), rng)
-    return process.fill_starts(levels.repeat_interleave(process.hold, dim=1)[:, : process.rows])
+    return process.fill_starts(levels[:, torch.arange(process.rows) // process.hold])
 
 
 def simulate_runs(process: Process, conditions: Tensor, rng: torch.Generator) -> Runs:

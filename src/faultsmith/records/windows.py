@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -14,21 +13,22 @@ from faultsmith.errors import InputError
 from faultsmith.plants.channels import UNLIMITED, Channel
 from faultsmith.plants.process import Process
 from faultsmith.records.cases import table_settings
-from faultsmith.records.tables import Column, Record, Windows, cut_windows, read_record
+from faultsmith.records.tables import Column, Record, Source, Windows, cut_windows, read_record
 
 log = logging.getLogger(__name__)
 NOISE_ALLOWANCE = 10  # standard deviations by which a reading may pass a physical limit
 
 
 def read_windows(
-    process: Process, path: str, names: Sequence[str], table: Config, shortest: int
+    process: Process, path: Source, names: Sequence[str], table: Config, shortest: int, sparse: bool = False
 ) -> tuple[Windows, Tensor, list[str]]:
     """Read the channels and conditions `names` of a user's table, and say what was changed.
 
     Return its windows, those as runs (window, time, channel) with NaN in the other channels, and the names found.
+    With `sparse`, a slow tag such as a lab sample is NaN between its readings.
     """
     columns = [
-        Column(each.name, each.unit, each.limits, _slack(each), held=each in process.inputs)
+        Column(each.name, each.unit, each.limits, _slack(each), held=each in process.inputs, range=each.range)
         for name in names
         for each in process.channels
         if each.name == name
@@ -36,7 +36,7 @@ def read_windows(
     columns += [
         Column(name, "", span, required=False, held=True) for name, span in process.conditions.items() if name in names
     ]
-    record = _read(process, Path(str(path)).expanduser(), columns, table)
+    record = _read(process, path, columns, table, sparse)
     windows = cut_windows(record, process.rows, shortest)
     for note in windows.notes:
         log.warning("%s: %s", path, note)
@@ -50,18 +50,24 @@ def _slack(channel: Channel) -> float:
     return max(NOISE_ALLOWANCE * channel.noise, (channel.range[1] - channel.range[0]) / 20)
 
 
-def _read(process: Process, path: Path, columns: list[Column], table: Config) -> Record:
+def _read(process: Process, path: Source, columns: list[Column], table: Config, sparse: bool) -> Record:
     """Read a file as the plant's files were read in training, with any settings in `table` on top."""
-    options = table_settings(process.spec.get("table", {}), table)
+    trained = process.spec.get("table", {})
+    options = table_settings(trained, table)
     known = [*process.names, *process.conditions, "time", "date", "run"]
     if unknown := [name for name in options["columns"] if name not in known]:
         raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
     arguments = process.dt, process.spec["time_unit"]
     if options["columns"] or options.get("header"):
         # A table that faultsmith wrote is in the process's names and units, whatever the plant's are.
+        # Only what is said of it now applies.
         marks = ["hazard", *process.hazard(process.bounds("range")[:, None].expand(-1, process.rows, -1))]
-        ours = {"max_megabytes": options.get("max_megabytes")}
+        known_before = trained.get("columns", {})
+        said = {name: entry for name, entry in options["columns"].items() if entry != known_before.get(name)}
+        ours = {key: options.get(key) for key in ("max_megabytes", "max_gap", "missing")} | {"columns": said}
         with suppress(InputError):
-            record = read_record(path, [*columns, *(Column(name, "", UNLIMITED) for name in marks)], *arguments, ours)
+            record = read_record(
+                path, [*columns, *(Column(name, "", UNLIMITED) for name in marks)], *arguments, ours, sparse=sparse
+            )
             return replace(record, names=record.names[: -len(marks)], values=record.values[:, : -len(marks)])
-    return read_record(path, columns, *arguments, options)
+    return read_record(path, columns, *arguments, options, sparse=sparse)

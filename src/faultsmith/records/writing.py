@@ -1,6 +1,7 @@
 """Stream tables to CSV, Parquet or NPZ, atomically."""
 
 import itertools
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -30,14 +31,25 @@ def write_table(path: Path, frames: Iterable[pd.DataFrame]) -> None:
 def _write_csv(path: Path, frames: Iterator[pd.DataFrame]) -> None:
     with path.open("wb") as file:
         for index, frame in enumerate(frames):
-            text = {name: _defuse(frame[name]) for name in frame.select_dtypes(exclude=["number", "bool"])}
-            options = csv.WriteOptions(include_header=index == 0, quoting_header="none")
-            csv.write_csv(pa.Table.from_pandas(frame.assign(**text), preserve_index=False), file, options)
+            if not index:
+                names = _defuse(pd.Series(frame.columns.astype(str)))
+                file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+            text = {name: _as_text(cells) for name, cells in frame.items() if cells.dtype.kind not in "biuf"}
+            table = pa.Table.from_pandas(frame.assign(**text), preserve_index=False)
+            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
 
-def _defuse(column: pd.Series) -> np.ndarray:
-    codes, distinct = pd.factorize(column)
-    return pd.Series(distinct, dtype=object).str.replace(FORMULA, "'", regex=True).to_numpy()[codes]
+def _as_text(cells: pd.Series) -> np.ndarray | pd.Series:
+    if cells.dtype.kind == "M":  # pandas would leave the time off a piece that holds only a midnight
+        return cells.astype("string").str.replace(r"^(\d+-\d+-\d+)$", r"\1 00:00:00", regex=True)
+    if cells.dtype.kind == "m":
+        return cells.astype("string").str.removeprefix("0 days ")
+    return _defuse(cells)
+
+
+def _defuse(cells: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(cells)
+    return np.array([*(re.sub(FORMULA, "'", str(text)) for text in distinct), None], object)[codes]
 
 
 def _write_parquet(path: Path, frames: Iterator[pd.DataFrame]) -> None:

@@ -1,6 +1,6 @@
 """The one reader of users' tables. See docs/tables.md."""
 
-from faultsmith.records.tables.files import Source
+from faultsmith.records.tables.files import NamedFrame, Source
 from faultsmith.records.tables.reader import discover, read_log, read_record, read_rows
 from faultsmith.records.tables.record import Column, Log, Record, Rows, Windows, cut_windows
 from faultsmith.records.tables.stream import RowStream
@@ -8,6 +8,7 @@ from faultsmith.records.tables.stream import RowStream
 __all__ = [
     "Column",
     "Log",
+    "NamedFrame",
     "Record",
     "RowStream",
     "Rows",

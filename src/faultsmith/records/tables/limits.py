@@ -16,32 +16,34 @@ COMMON_UNITS = (
 SPOKEN = {"degC": "Celsius", "K": "kelvin", "degF": "Fahrenheit"}
 
 
-def check_range(written: np.ndarray, column: Column, unit: str, stated: bool, strict: bool) -> bool:
-    """Refuse a column that lies wholly outside its range, and tell whether any value lies inside.
+def check_range(written: np.ndarray, column: Column, unit: str, stated: bool, strict: bool) -> None:
+    """Refuse a column that lies wholly outside its range, in a unit that nobody `stated`.
 
-    The values were `written` in `unit`, which the user `stated` or the reader assumed.
-    Unless `strict`, only a likely unit is cause to refuse, as the sensor may be broken.
+    A state may run away and a sensor may break, so the cause must be a likely unit. Only for an input, and
+    if `strict`, is it enough to lie far outside.
     """
+    if stated or (strict and column.range is None):
+        return
     low, high = column.range or column.limits
-    values = convert(written, column.name, unit, column.unit)
-    if ((values >= low - column.slack) & (values <= high + column.slack)).any():
-        return True
-    written = written[~np.isnan(written)]
-    if stated or not written.any() or (strict and column.range is None):
-        return False
-    likely = _likely_unit(written, column, unit, low, high)
-    if likely or strict:
+    if ((written >= low - column.slack) & (written <= high + column.slack)).any():
+        return
+    if not (written := written[~np.isnan(written)]).any():
+        return
+    far = (np.abs(written - (low + high) / 2) > high - low).all() or column.range is None
+    likely = _likely_unit(written, column, unit, low - 0.03 * abs(low), high + 0.03 * abs(high))
+    # At a plant's temperatures, Fahrenheit and kelvin are numbers of much the same size.
+    if (likely and (far or (column.held and likely != "degF"))) or (far and strict and column.held):
         raise InputError(
-            f"{column.name} is {_span(written.min(), written.max(), unit)} throughout, "
+            f"{column.name} is {_span(written.min(), written.max(), '')} throughout, "
             f"but is declared as {_span(low, high, column.unit)}. {_advice(column, likely)}. "
             f"If the values are right as they stand, set it to {unit or 1}"
         )
-    return False
 
 
-def check_limits(values: np.ndarray, written: np.ndarray, rows: np.ndarray, column: Column, unit: str) -> None:
-    """Refuse `values` outside the column's limits. They were `written` in `unit`, on the file's `rows`."""
+def check_limits(written: np.ndarray, rows: np.ndarray, column: Column, unit: str) -> None:
+    """Refuse values outside the column's limits. They were `written` in `unit`, on the file's `rows`."""
     low, high = column.limits[0] - column.slack, column.limits[1] + column.slack
+    values = convert(written, column.name, unit, column.unit)
     outside = (values < low) | (values > high)
     if not outside.any():
         return

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
+from zoneinfo import available_timezones
 
 from faultsmith.errors import InputError
 from faultsmith.records.tables.notes import listed
@@ -17,9 +18,10 @@ class Options:
     decimal: str | None = None
     dayfirst: bool | None = None
     date_format: str | None = None
+    timezone: str | None = None
     missing: Sequence[float] = ()
     max_gap: float = 3
-    max_megabytes: float = 500
+    max_megabytes: float = 4000
 
     @staticmethod
     def parse(settings: Mapping[str, Any] | None) -> "Options":
@@ -36,6 +38,7 @@ class Options:
         self._demand("decimal", self.decimal in (None, ".", ","), "'.' or ','")
         self._demand("dayfirst", self.dayfirst in (None, True, False), "true or false")
         self._demand("date_format", isinstance(self.date_format, str | None), "a format such as '%d/%m/%Y %H:%M'")
+        self._demand("timezone", self.timezone is None or _is_zone(self.timezone), "a zone such as Europe/Oslo")
         self._demand("missing", _is_list_of(self.missing, int, float), "a list of numbers")
         self._demand("max_gap", isinstance(self.max_gap, int | float) and self.max_gap >= 1, "at least 1")
         self._demand("max_megabytes", isinstance(self.max_megabytes, int | float), "a number")
@@ -59,6 +62,10 @@ class Options:
     def _demand(self, key: str, holds: bool, expected: str) -> None:
         if not holds:
             raise InputError(f"table.{key} must be {expected}, not {getattr(self, key)!r}")
+
+
+def _is_zone(name: object) -> bool:
+    return isinstance(name, str) and name in available_timezones()
 
 
 def _is_list_of(items: object, *kinds: type) -> bool:

@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from faultsmith.errors import InputError
-from faultsmith.records.tables.files import Source, list_tables, open_grids
-from faultsmith.records.tables.header import find_columns
+from faultsmith.records.tables.discovery import find_columns
+from faultsmith.records.tables.files import Source, is_folder, list_tables, open_grids
 from faultsmith.records.tables.notes import Notes, listed
+from faultsmith.records.tables.numbers import only_finite
 from faultsmith.records.tables.options import Options
-from faultsmith.records.tables.order import put_in_order
-from faultsmith.records.tables.readings import Readings, Request, read_table
-from faultsmith.records.tables.record import Column, Log, Record, Rows
-from faultsmith.records.tables.resample import resample
+from faultsmith.records.tables.readings import Request, read_table
+from faultsmith.records.tables.record import Column, Log, Readings, Record, Rows
+from faultsmith.records.tables.resample import check_time_unit, resample, usual_step
 
 
 def read_log(
@@ -37,6 +36,10 @@ def read_log(
     settings, notes = Options.parse(options), Notes()
     parts, shared = _read_all(source, Request(columns, time_unit, dt, strict, dated=True), settings, notes)
     tables = list(parts.values())
+    for file, table in parts.items():
+        if dt and table.time_unit_assumed:
+            with _blaming(file):
+                check_time_unit(table, (usual_step(table) or dt) / dt, dt, time_unit)
     if len({table.stamps.dtype.kind for table in tables}) > 1 or len({table.zone is None for table in tables}) > 1:
         raise InputError(f"the files in {source} have different kinds of clock")
     firsts = [np.flatnonzero(np.diff(table.runs, prepend=-1)) for table in tables]
@@ -45,12 +48,11 @@ def read_log(
         file: [table.ids[run] if table.ids else "" for run in table.runs[rows]]
         for (file, table), rows in zip(parts.items(), firsts, strict=True)
     }
-    from_folder = not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir()
-    labels = _distinct_labels(ids) if from_folder else [label or "0" for each in ids.values() for label in each]
+    labels = _distinct_labels(ids) if is_folder(source) else [label or "0" for each in ids.values() for label in each]
     names = [column.name for column in shared if not column.text]
     values = np.empty((sum(len(table.runs) for table in tables), len(names)), order="F")
     for index, name in enumerate(names):
-        np.concatenate([table.values.pop(name) for table in tables], out=values[:, index])
+        np.concatenate([only_finite(table.values.pop(name)) for table in tables], out=values[:, index])
     return Log(
         names=names,
         values=values,
@@ -73,21 +75,30 @@ def discover(source: Source, options: Mapping[str, Any] | None = None) -> tuple[
     with _blaming(name):
         columns, time_unit = find_columns(open_grids(first, settings, notes), settings)
     parts, shared = _read_all(source, Request(columns, time_unit, None, numbers_only=True), settings, notes)
-    steps = np.concatenate([np.diff(table.times)[np.diff(table.runs) == 0] for table in parts.values()])
-    dt = float(f"{np.median(steps):.6g}") if len(steps) else 1.0
+    steps = [step for table in parts.values() if (step := usual_step(table))]
+    dt = float(f"{np.median(steps):.6g}") if steps else 1.0
     return [Column(column.name, column.unit, column.limits) for column in shared], dt, time_unit
 
 
 def read_record(
-    source: Source, columns: Sequence[Column], dt: float, time_unit: str, options: Mapping[str, Any] | None = None
+    source: Source,
+    columns: Sequence[Column],
+    dt: float,
+    time_unit: str,
+    options: Mapping[str, Any] | None = None,
+    *,
+    sparse: bool = False,
 ) -> Record:
-    """Read `columns` as read_log does, and then put the rows `dt` (in `time_unit`) apart."""
+    """Read `columns` as read_log does, and then put the rows `dt` (in `time_unit`) apart.
+
+    With `sparse`, a slow tag such as a lab sample is NaN between its readings.
+    """
     settings, notes = Options.parse(options), Notes()
     readings, shared = _read_all(source, Request(columns, time_unit, dt), settings, notes)
     parts = {}
     for file, table in readings.items():
         with _blaming(file):
-            parts[file] = resample(table, shared, dt, time_unit, settings.max_gap, notes)
+            parts[file] = resample(table, shared, dt, time_unit, settings.max_gap, sparse, notes)
 
     records = list(parts.values())
     return Record(
@@ -106,7 +117,7 @@ def read_rows(
 ) -> Rows:
     """Read `columns` from a table that has no clock. Without `summaries`, a row called Mean or Max is data too."""
     settings, notes = Options.parse(options), Notes()
-    if not isinstance(source, pd.DataFrame) and Path(source).expanduser().is_dir():
+    if is_folder(source):
         raise InputError(f"{source} is a folder; give one table")
     known = [*(column.name for column in columns), "run"]
     if unknown := [name for name in settings.columns if name not in known]:
@@ -117,7 +128,8 @@ def read_rows(
     runs = None if table.ids is None else np.array(table.ids, dtype=object)[table.runs]
     if table.unread:
         notes.say(f"Did not use the columns {listed(table.unread)}.")
-    return Rows(table.values, runs, table.rows, list(table.unread), notes.sentences())
+    values = {name: cells if cells.dtype == object else only_finite(cells) for name, cells in table.values.items()}
+    return Rows(values, runs, table.rows, list(table.unread), notes.sentences())
 
 
 def _read_all(
@@ -127,7 +139,7 @@ def _read_all(
     parts = {}
     for name, table in list_tables(source, options, notes).items():
         with _blaming(name):
-            parts[name] = put_in_order(read_table(table, request, options, notes), notes)
+            parts[name] = read_table(table, request, options, notes)
     # A file without labels is no reason to lose those of the others.
     for column in request.columns:
         if column.text and any(column.name in part.values for part in parts.values()):

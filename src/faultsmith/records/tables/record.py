@@ -1,6 +1,7 @@
 """What a caller asks of a table, what comes back, and its windows."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 
 import numpy as np
@@ -33,6 +34,27 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Readings:
+    """One table on its way through the reader. All arrays are (row,)."""
+
+    values: dict[str, np.ndarray]  # NaN, BAD or SHUTDOWN where a reading is missing
+    times: np.ndarray  # in the caller's time unit, from any origin
+    stamps: np.ndarray  # as the file gives them
+    runs: np.ndarray  # indices into `ids`
+    rows: np.ndarray  # row numbers in the file, for messages
+    ids: list[str] | None  # None without a run column
+    time_unit_assumed: bool
+    zone: tzinfo | None
+    unread: Sequence[str]  # the file's other columns
+    own_clocks: bool  # whether each tag was logged at its own times
+
+    def take(self, picks: np.ndarray) -> "Readings":
+        values = {name: column[picks] for name, column in self.values.items()}
+        times, stamps, runs, rows = (array[picks] for array in (self.times, self.stamps, self.runs, self.rows))
+        return replace(self, values=values, times=times, stamps=stamps, runs=runs, rows=rows)
+
+
+@dataclass(frozen=True)
 class Log:
     """Readings at the times when they were logged, run after run. Nothing is interpolated, held or resampled."""
 
@@ -56,7 +78,7 @@ class Record:
     """Evenly sampled stretches without gaps, laid end to end. Stretches of one run share a label."""
 
     names: list[str]  # the wanted columns that were found, in the order asked
-    values: np.ndarray  # (row, column), finite, in each Column's unit
+    values: np.ndarray  # (row, column) in each Column's unit; finite, unless slow tags were asked to stay sparse
     starts: np.ndarray  # (stretch + 1,) row offsets
     labels: list[str]  # (stretch,) run ids as written
     times: np.ndarray  # (stretch,) time of the first row since its run began

@@ -2,21 +2,26 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from faultsmith.errors import InputError
-from faultsmith.records.tables.files import TOP_ROWS, frame_grid, text_grids, with_index
-from faultsmith.records.tables.header import Layout, find_layout, is_mostly_readings
+from faultsmith.records.tables.companions import holds_opc_codes
+from faultsmith.records.tables.frames import frame_grid, with_index
+from faultsmith.records.tables.grid import TOP_ROWS
+from faultsmith.records.tables.header import is_mostly_readings
+from faultsmith.records.tables.layout import Layout, find_layout
 from faultsmith.records.tables.limits import check_range
 from faultsmith.records.tables.notes import Notes
-from faultsmith.records.tables.numbers import CellReader
+from faultsmith.records.tables.numbers import CellReader, flag_word
 from faultsmith.records.tables.options import Options
-from faultsmith.records.tables.readings import run_label
+from faultsmith.records.tables.readings import label
 from faultsmith.records.tables.record import Column, Log
 from faultsmith.records.tables.stamps import StampReader, elapsed, holds_stamps
+from faultsmith.records.tables.text import checked_row, text_grids
 from faultsmith.records.tables.units import check_basis, scale_and_offset
 
 FEW_ROWS = 50  # up to here, boxing every cell is quicker than taking a frame's columns one by one
@@ -32,6 +37,7 @@ class _Plan:
     scales: np.ndarray
     offsets: np.ndarray
     texts: list[str]
+    flags: list[tuple[int, int, bool]]  # a numeric column's index, its quality's position, and whether that is coded
     stamped: bool
 
 
@@ -74,40 +80,40 @@ class RowStream:
         width = len(layout.names)
         plan = self._plan(layout, [[cell] for cell in first + [""] * width])
         least = min(width, len(first))
-        row: list[str] | None = first
-        while row is not None:
-            if "".join(row[width:]) and not row[0].startswith("#"):
-                raise InputError(f"a row has {len(row)} cells, but the header has {width}: {' '.join(row)[:80]}")
-            row = row + [""] * (width - len(row)) if len(row) >= least else []
+        for number, row in enumerate(chain([first], map(layout.grid.split, lines)), layout.first_row + 1):
+            row = checked_row(row, width, number) + [""] * (width - len(row)) if len(row) >= least else []
             if any(row) and row != layout.names and len((log := self._log(plan, [[cell] for cell in row])).times):
                 yield log
-            line = next(lines, None)
-            row = None if line is None else layout.grid.split(line)
 
     def _opening(self, lines: Iterator[str]) -> tuple[Layout, list[str]] | None:
         """Read past any title, header and units. Return the layout and the first row of data, if one comes."""
-        top, failure = "", InputError("no header arrived")
+        top, failure = "", None
         for count, line in enumerate(lines):
             top += line.removeprefix("\ufeff").rstrip("\r\n") + "\n"
-            grids, notes = text_grids(top.encode(), Notes()), Notes()
+            grids, self._notes = text_grids(top.encode(), Notes()), Notes()
             try:
-                layout = find_layout(grids, self._columns, self._time_unit, self._options, notes)
+                layout = find_layout(grids, self._columns, self._time_unit, self._options, self._notes)
             except InputError as error:
                 failure = error
-                if count >= TOP_ROWS or any(all(map(is_mostly_readings, [[], *grid.top][-2:])) for grid in grids):
+                # Two rows of numbers are data, so their header has gone by.
+                if count >= TOP_ROWS or any(
+                    sum(map(is_mostly_readings, grid.top[-2:])) == 2 and len(grid.top[-1]) > 1 for grid in grids
+                ):
                     raise
                 continue
             if layout.has_data:
-                self._notes = notes
-                return layout, layout.grid.top[layout.first_row]
-            if count >= TOP_ROWS:
-                raise InputError("there is a header, but no row of data")
-            failure = InputError("")
-        if str(failure):
+                return layout, layout.sample[0]
+            failure = InputError("there is a header, but no row of data") if count >= TOP_ROWS else None
+            if failure:
+                break
+        if failure:
             raise failure
         return None
 
     def _plan(self, layout: Layout, cells: Sequence[Any]) -> _Plan:
+        if layout.clocks or layout.grid.stacked:
+            raise InputError("rows that are read as they come need one time, and a column for each tag")
+        self._dt = layout.step or self._dt
         found = [column for column in self._columns if column.name in layout.positions]
         numeric = [column for column in found if not column.text]
         factors = []
@@ -122,12 +128,19 @@ class RowStream:
         scales, offsets = np.reshape(factors, (-1, 2)).T
         positions = [layout.positions[column.name] for column in numeric]
         texts = [column.name for column in found if column.text]
-        return _Plan(layout, numeric, positions, scales, offsets, texts, stamped)
+        flags = [
+            (index, place, holds_opc_codes(layout.sample, place))
+            for index, column in enumerate(numeric)
+            if (place := layout.flags.get(column.name)) is not None
+        ]
+        return _Plan(layout, numeric, positions, scales, offsets, texts, flags, stamped)
 
     def _log(self, plan: _Plan, cells: Sequence[Any]) -> Log:
         """Read `cells`, which holds a sequence (row,) for each position."""
         places = plan.layout.positions
         written = self._numbers.read([cells[place] for place in plan.positions])
+        for index, place, coded in plan.flags:
+            written[[bool(flag_word(flag, coded)) for flag in cells[place]], index] = np.nan
         if self._options.missing:
             written[np.isin(written, self._options.missing)] = np.nan
         if self._unconfirmed:
@@ -135,10 +148,7 @@ class RowStream:
         runs = self._runs(cells[places["run"]]) if "run" in places else [self._run] * len(written)
         times, stamps = self._clock(plan, cells, runs)
         values = written * plan.scales + plan.offsets
-        texts = {
-            name: np.array(["" if pd.isna(cell) else str(cell).strip() for cell in cells[places[name]]], object)
-            for name in plan.texts
-        }
+        texts = {name: np.array(list(map(label, cells[places[name]])), object) for name in plan.texts}
         if not (timed := times == times).all():
             self._notes.say("Dropped rows without a readable time.")
             values, times, stamps, runs = values[timed], times[timed], stamps[timed], np.array(runs)[timed].tolist()
@@ -164,7 +174,7 @@ class RowStream:
         """An empty cell carries on the run above it."""
         runs = []
         for cell in cells:
-            self._run = ("" if pd.isna(cell) else run_label(cell)) or self._run
+            self._run = label(cell) or self._run
             runs.append(self._run)
         return runs
 
@@ -180,7 +190,7 @@ class RowStream:
             if self._origin is None and not np.isnat(stamps).all():
                 self._origin = stamps[~np.isnat(stamps)][0]
             return elapsed(stamps, stamps if self._origin is None else self._origin, self._time_unit), stamps
-        stamps = self._numbers.read([cells[places["time"]]])[:, 0]
+        stamps = self._numbers.read([cells[places["time"]]], switches=False)[:, 0]
         unit = plan.layout.units.get("time", self._time_unit)
         return stamps * scale_and_offset("time", unit, self._time_unit or unit)[0], stamps
 
@@ -189,7 +199,9 @@ class RowStream:
         starts, latest = [], dict[str, float]()
         for row, (run, time) in enumerate(zip(runs, times.tolist(), strict=True)):
             if time <= latest.get(run, self._latest.get(run, -np.inf)):
-                raise InputError(f"the time {stamps[row]} of run {run} is not later than the row before it")
+                local = stamps.dtype.kind == "M" and self._stamps.zone is None
+                hint = "; if summer time ends there, set table.timezone" * local
+                raise InputError(f"the time {stamps[row]} of run {run} is not later than the row before it{hint}")
             latest[run] = time
             if not row or run != runs[row - 1]:
                 starts.append(row)

@@ -92,7 +92,8 @@ def _launch(command: str, arguments: list[str]) -> None:
     # A sweep is first composed without its swept settings, so there the first model stands in for them all.
     firsts = [item.split(",")[0] for item in overrides if item.startswith("model=") and "," in item]
     overrides, given = firsts + [_expand_home(item) for item in overrides], overrides
-    sys.argv = [sys.argv[0], *config.prepare(overrides), *(item for item in arguments if item not in given)]
+    sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(arguments))
+    sys.argv = [sys.argv[0], *config.prepare(overrides, sweeping), *(item for item in arguments if item not in given)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
     job()
     if swept:

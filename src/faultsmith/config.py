@@ -2,19 +2,18 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from faultsmith.errors import InputError
+from faultsmith.overrides import spelled
 from faultsmith.process_files import register
 
 Config = dict[str, Any]
@@ -91,10 +90,9 @@ FREE_NAMES = (
     "states inputs outputs disturbances controllers delays faults conditions healthy constants uncertain regions "
     "probes table published"
 )
-QUOTED = (
-    "out plot file checkpoint generator pretrained cache inputs opening data.path hydra.run.dir hydra.sweep.dir "
-    "table.decimal flowsheet target minimize maximize constraints"
-)
+# Far above any real job, and low enough that a slip of the finger is refused before it fills the memory.
+LARGEST = {"seed": 2**63 - 1, "split_seed": 2**63 - 1, "max_steps": 10**12, "rows": 20_000_000, "process.rows": 100_000}
+LARGEST_COUNT = 10_000_000
 
 
 def load(command: str, overrides: Sequence[str] = ()) -> Config:
@@ -113,7 +111,7 @@ def _composed(command: str, overrides: tuple[str, ...], _edited: int) -> DictCon
         return compose(command, list(overrides))
 
 
-def prepare(overrides: Sequence[str]) -> list[str]:
+def prepare(overrides: Sequence[str], sweeping: bool = False) -> list[str]:
     """Let overrides name a process's own file, and conditions, which only the process or the checkpoint knows."""
     prepared = []
     for item in overrides:
@@ -121,13 +119,9 @@ def prepare(overrides: Sequence[str]) -> list[str]:
         shipped = [
             path for group in ("examples", "flowsheets") if (path := CONF / group / f"{value[:50]}.yaml").is_file()
         ]
-        swept = "," in value[1:] and key != "constraints"
         if key == "process" and (shipped or value.lower().endswith((".yaml", ".yml"))):
             item = f"process={register(shipped[0] if shipped else Path(value).expanduser())}"
-        elif key in QUOTED.split() and not swept and not re.fullmatch('|null|\'.*\'|"[^"]*"', value):
-            # Hydra's grammar would stumble on brackets and accents.
-            item = f"{key}={QuotedString(value, Quote.single).with_quotes()}"
-        prepared.append(f"++{item}" if key.startswith(("conditions.", "table.columns.")) else item)
+        prepared.append(spelled(item, sweeping))
     return prepared
 
 
@@ -152,6 +146,9 @@ def check(settings: Mapping[str, Any], prefix: str = "") -> None:
         for wording, accepts, keys in RULES:
             if key in keys.split() and not accepts(value):
                 raise InputError(f"{prefix}{key} must be {wording}, not {value!r}")
+            largest = LARGEST.get(prefix + key, LARGEST.get(key, LARGEST_COUNT))
+            if key in keys.split() and wording.startswith("a whole") and value > largest:
+                raise InputError(f"{prefix}{key}={value} is past the limit of {largest:,}")
         for ending, options in CHOICES.items():
             if f".{prefix}{key}".endswith(f".{ending}") and value not in options:
                 raise InputError(f"unknown {prefix}{key} {value!r}; choose from {', '.join(options)}")

@@ -11,6 +11,8 @@ from omegaconf import OmegaConf
 from faultsmith.errors import InputError
 
 REQUIRED = ("dt", "time_unit", "states")
+OUR_COLUMNS = ("hazard", "severity", "source", "extrapolated", "residual", "start_up", "rows")
+DEEPEST, MOST_VALUES = 20, 100_000  # levels of nesting, and values once aliases are written out
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:
@@ -18,12 +20,33 @@ def read_yaml(path: Path) -> dict[Any, Any]:
     if not path.is_file():
         raise InputError(f"{path} does not exist")
     try:
+        _check_size(path)
         spec = OmegaConf.to_container(OmegaConf.load(path))
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply through its aliases") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"{path} is not valid YAML in UTF-8: {' '.join(str(error).split())}") from None
     if not isinstance(spec, dict):
         raise InputError(f"{path} must map names to settings")
     return spec
+
+
+def _check_size(path: Path) -> None:
+    """Refuse YAML that would overflow the stack or, through its aliases, the memory."""
+    opened: list[tuple[Any, int]] = []  # each collection's anchor, and the count at which it began
+    anchored: dict[Any, float] = {}
+    count = 0
+    with path.open(encoding="utf-8") as file:
+        for event in yaml.parse(file, yaml.SafeLoader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, count))
+                anchored[event.anchor] = MOST_VALUES  # an alias inside its own anchor never ends
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, began = opened.pop()
+                anchored[anchor] = count - began
+            count += int(anchored.get(event.anchor, 1)) if isinstance(event, yaml.AliasEvent) else 1
+            if len(opened) + getattr(event, "value", "").count("${") > DEEPEST or count > MOST_VALUES:
+                raise InputError(f"{path} is nested more than {DEEPEST} deep, or has more than {MOST_VALUES:,} values")
 
 
 def _store(node: dict[str, Any]) -> str:
@@ -41,6 +64,11 @@ def register(path: Path) -> str:
         raise InputError(f"{path} must give {', '.join(missing)}")
     if not all(isinstance(spec.get(key, {}), dict) for key in ("states", "inputs", "regions")):
         raise InputError(f"{path}: states, inputs and regions must map names to their settings")
+    names = [
+        name for key in ("states", "inputs", "conditions") if isinstance(spec.get(key), dict) for name in spec[key]
+    ]
+    if taken := [name for name in names if name in OUR_COLUMNS]:
+        raise InputError(f"{path}: faultsmith writes a column called {taken[0]}; give yours another name")
     defaults = _defaults(spec, path)
     _check_form(spec, defaults | {"dt": 0, "time_unit": "", "states": {}}, f"{path}: ")
     merged: Any = OmegaConf.merge(defaults, spec)

@@ -6,12 +6,17 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from faultsmith.files import write_bytes
 
 
 def png(figure: Figure) -> bytes:
-    """Render a figure."""
+    """Render a figure. A $ in a user's name or unit stays text; only the ticks of a log scale are mathematics."""
+    for axis in figure.axes:
+        axis.get_xticklabels(), axis.get_yticklabels()  # fills them in
+    for text in figure.findobj(Text):
+        text.set_parse_math(text.get_text().startswith(r"$\mathdefault") or "$" not in text.get_text())
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=90)
     return buffer.getvalue()
@@ -38,7 +43,7 @@ def comparison(labels: Sequence[str], metrics: Mapping[str, Sequence[float]]) ->
     )
     for axis, (name, values) in zip(axes.flat, metrics.items(), strict=True):
         axis.bar_label(axis.barh(range(len(labels)), values, color="#56b4e9"), fmt="%.3g", fontsize=8, padding=2)
-        axis.set_yticks(range(len(labels)), labels, parse_math=False)
+        axis.set_yticks(range(len(labels)), labels)
         axis.set_title(name.replace("/", "\n"), fontsize=9)
         axis.margins(x=0.25)
     axes[0, 0].invert_yaxis()

@@ -29,10 +29,13 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
     first, rng = 0, stream(settings["seed"], "sensors")
     for runs in filter(len, batches):
         # Runs are labelled before any sensor noise is added.
+        parts = hazard_parts(process, runs)
+        if taken := parts.keys() & {*process.names, *process.conditions}:
+            raise InputError(f"a contribution to the hazard is called {min(taken)}, as a channel or condition is")
         by_run = {
             **dict(zip(process.conditions, runs.conditions.T, strict=True)),
             "hazard": (scores := scores_of(process, runs)),
-            **hazard_parts(process, runs),
+            **parts,
             "severity": classify(process, scores),
             **runs.notes,
         }

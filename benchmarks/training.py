@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 
 import faultsmith
-from faultsmith.training.fit import Keeper
+from faultsmith.training.saving import Saver
 
 MODELS = ("pgcddpm", "gru", "node", "procgnn", "balanced")
 WARM_UP, TIMED = 50, 400
@@ -50,7 +50,7 @@ def overhead(model):
     def end(*_):
         stamps.append((time.perf_counter(), clock["work"]))
 
-    with mock.patch.multiple(Keeper, on_train_start=begin, on_train_batch_end=end):
+    with mock.patch.multiple(Saver, on_train_start=begin, on_train_batch_end=end):
         train(model, WARM_UP + TIMED)
     whole, work = (last - first for first, last in zip(stamps[WARM_UP - 1], stamps[-1], strict=True))
     print(f"{model:10} {1000 * whole / TIMED:6.1f} ms a step; Lightning, logging and data: {1 - work / whole:.1%}")

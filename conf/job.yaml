@@ -11,6 +11,9 @@ hydra:
     dir: outputs/${hydra.job.name}/${now:%Y-%m-%d_%H-%M-%S_%f}
   sweep:
     dir: outputs/sweep/${now:%Y-%m-%d_%H-%M-%S_%f}
+  callbacks:
+    sweep_folder:
+      _target_: faultsmith.commands.launching.SweepFolder
   output_subdir: null
   job:
     name: ${hydra.job.config_name}

@@ -6,6 +6,8 @@ defaults:
   - process: wgs
   - trainer: default
   - logger: wandb
+  - callbacks: none
   - sampler: default
 
 cache: outputs/cache  # where simulated flowsheets are kept for the next job
+optimized_metric: null  # a key of metrics.json, which the job returns to a sweeper such as Optuna

@@ -4,6 +4,7 @@ import ast
 import ctypes
 import os
 import resource
+import signal
 import sys
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def run(folder, arguments, log, largest_file):
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     # Give up all capabilities, so that permissions bind root too.
     ctypes.CDLL(None).capset((ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)())
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which a background job lacks
     sys.argv = ["faultsmith", *arguments]
     main()
     sys.exit(0)

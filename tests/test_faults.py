@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -44,11 +45,11 @@ def start():
                 assert time.monotonic() < deadline
                 time.sleep(0.002)
 
-        def kill_after(self, happened, seed):
+        def kill_after(self, happened, seed, number=9):
             self.wait_for(happened)
             time.sleep(random.Random(seed).uniform(0, 0.05))
-            os.kill(self.pid, 9)
-            assert self.finish()[0] == -9
+            os.kill(self.pid, number)
+            assert self.finish()[0] == (-9 if number == 9 else 128 + number)
 
         def finish(self):
             self.wait_for(lambda: False)
@@ -77,6 +78,20 @@ def test_a_sweep_killed_at_any_moment_carries_on_to_the_weights_of_an_unbroken_o
         )
     assert pd.read_csv(folder / "sweep/comparison.csv").model.tolist() == ["node", "absorber_rnn"]
     assert not list(folder.rglob("*.part"))
+
+
+@pytest.mark.parametrize(
+    ("number", "word", "arguments", "sign"),
+    [
+        (signal.SIGTERM, "terminated", ["train", "model=node", *BRIEF, "model.steps=100000"], "**/last.ckpt"),
+        (signal.SIGINT, "interrupted", [*GENERATE, "runs=1000000", "out=a.npz"], ".a*.part?*"),
+    ],
+)
+def test_a_signal_gives_its_own_exit_code_and_leaves_no_scratch_file(tmp_path, start, number, word, arguments, sign):
+    job = start(tmp_path, *arguments)
+    job.kill_after(lambda: list(tmp_path.glob(sign)), 0, number)
+    assert job.finish()[1].endswith(f"faultsmith: {word}\n")
+    assert not [*tmp_path.rglob("*.part*"), *tmp_path.rglob("metrics.json")]
 
 
 def test_a_killed_study_takes_its_workers_along_and_keeps_its_finished_stages(tmp_path, start):

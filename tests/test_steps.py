@@ -10,7 +10,7 @@ from conftest import SMOKE
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import faultsmith
-from faultsmith.training.fit import Keeper
+from faultsmith.training.saving import Saver
 from faultsmith.training.learner import Learner
 
 aten = torch.ops.aten
@@ -80,7 +80,7 @@ def test_a_resumed_training_reaches_the_weights_of_an_unbroken_one(tmp_path, mod
             raise OSError("power cut")
 
     short = ["trainer.max_steps=4", "trainer.val_check_interval=2"]
-    with mock.patch.object(Keeper, "on_train_batch_end", interrupt), pytest.raises(OSError, match="power cut"):
+    with mock.patch.object(Saver, "on_train_batch_end", interrupt), pytest.raises(OSError, match="power cut"):
         train(model, tmp_path / "broken", *short)
     both = [torch.load(train(model, tmp_path / name, *short).checkpoint)["state_dict"] for name in ("broken", "whole")]
     torch.testing.assert_close(*both, rtol=0, atol=0)

@@ -5,20 +5,21 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import pandas as pd
 import pytest
 import torch
 from conftest import BRIEF, STORED
 
 import faultsmith
 from faultsmith import config
-from faultsmith.training import privacy, tracking
+from faultsmith.training import boards, privacy
+from faultsmith.training.saving import Saver
 
 
 @pytest.fixture
 def wandb(monkeypatch):
     """A user who is logged in."""
     client = mock.Mock(Error=LookupError, **{"login.return_value": True, "init.return_value.dir": "files"})
-    client.init.return_value.step = 0
     monkeypatch.setitem(sys.modules, "wandb", client)
     monkeypatch.delenv("WANDB_MODE")
     return client
@@ -103,9 +104,38 @@ def test_wandb_is_online_only_with_a_login_and_never_unasked_for_own_data(
     wandb.login.return_value = logged_in
     with (
         pytest.raises(ValueError, match="boom"),
-        tracking.wandb_run(config.load("train", [f"logger.mode={mode}"]), tmp_path, private),
+        boards.open_board(config.load("train", [f"logger.mode={mode}"]), tmp_path, private),
     ):
         raise ValueError("boom")
     assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == [expected]
     assert all(call.kwargs["prompt"] is False for call in wandb.login.call_args_list)
     wandb.init.return_value.finish.assert_called_once_with(1)
+
+
+def stop_and_resume(folder, *overrides):
+    def stop(_, trainer, *__):
+        if trainer.global_step == 4:
+            raise OSError("power cut")
+
+    overrides = [*BRIEF, "model.steps=6", "trainer.log_every_n_steps=1", *overrides]
+    with mock.patch.object(Saver, "on_train_batch_end", stop), pytest.raises(OSError, match="power cut"):
+        faultsmith.train("absorber_rnn", folder, overrides=overrides)
+    return faultsmith.train("absorber_rnn", folder, overrides=overrides)
+
+
+def test_a_resumed_training_continues_its_wandb_run_and_another_job_starts_its_own(tmp_path, wandb):
+    stop_and_resume(tmp_path, "logger=wandb")
+    faultsmith.train("absorber_rnn", tmp_path, overrides=[*BRIEF, "model.steps=2", "logger=wandb"])
+    first, resumed, other = (call.kwargs for call in wandb.init.call_args_list)
+    assert (first["id"] == resumed["id"] != other["id"], resumed["resume"]) == (True, "allow")
+
+
+def test_tensorboard_shows_each_step_of_a_resumed_training_once(tmp_path):
+    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    outcome = stop_and_resume(tmp_path, "logger=tensorboard")
+    (folder,) = (tmp_path / "tensorboard").iterdir()
+    events = reader.EventAccumulator(str(folder)).Reload()
+    logged = pd.read_csv(tmp_path / "metrics.csv")["train/loss"].tolist()
+    assert [each.value for each in events.Scalars("train/loss")] == pytest.approx(logged)
+    assert events.Scalars("final/mse")[0].value == pytest.approx(outcome.metrics["mse"])
+    assert events.Tags()["images"] == ["parity"]

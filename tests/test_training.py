@@ -1,16 +1,27 @@
 import json
+import os
+import shutil
+import signal
 import textwrap
+from contextlib import nullcontext
+from pathlib import Path
 from unittest import mock
 
 import pandas as pd
 import pytest
 import torch
-from conftest import SMOKE, command
+from conftest import BRIEF, SMOKE, command
+from lightning.pytorch.callbacks import Timer
 
 import faultsmith
 from faultsmith import FaultsmithError, InputError, NumericalError, config
 from faultsmith.calibration.source import Source
-from faultsmith.training.fit import Keeper
+from faultsmith.training import devices
+from faultsmith.training.saving import Saver
+
+DECAYING = [*BRIEF, "model.decay=true", "trainer.log_every_n_steps=2"]
+ONE_SLURM_TASK = {"SLURM_JOB_ID": "7", "SLURM_JOB_NAME": "job", "SLURM_NTASKS": "1", "SLURM_NTASKS_PER_NODE": "1"}
+ONE_SLURM_TASK |= dict.fromkeys(["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"], "0")
 
 
 def weights(outcome):
@@ -36,7 +47,7 @@ def test_an_interrupted_training_carries_on_to_the_same_weights_and_log(tmp_path
             raise OSError("power cut")
 
     overrides = [*SMOKE, "trainer.val_check_interval=5"]
-    with mock.patch.object(Keeper, "on_train_batch_end", interrupt), pytest.raises(OSError, match="power cut"):
+    with mock.patch.object(Saver, "on_train_batch_end", interrupt), pytest.raises(OSError, match="power cut"):
         faultsmith.train("pgcddpm", tmp_path, overrides=overrides)
     assert torch.load(tmp_path / "checkpoints/last.ckpt")["global_step"] == 5
     resumed = faultsmith.train("pgcddpm", tmp_path, overrides=overrides)
@@ -72,6 +83,123 @@ def test_a_loss_that_is_not_finite_ends_the_job_and_leaves_no_checkpoint(tmp_pat
     assert not list(tmp_path.glob("checkpoints/*"))
 
 
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return faultsmith.train("absorber_rnn", tmp_path_factory.mktemp("unbroken"), overrides=DECAYING)
+
+
+def assert_same_log(*outcomes):
+    logs = (pd.read_csv(each.folder / "metrics.csv").set_index("step")["train/loss"].dropna() for each in outcomes)
+    pd.testing.assert_series_equal(*logs)
+
+
+def test_ctrl_c_just_after_the_last_checkpoint_is_a_keyboard_interrupt_and_loses_nothing(tmp_path, unbroken):
+    def save_and_interrupt(scratch, path, replace=Path.replace):
+        replace(scratch, path)
+        if path.name == "last.ckpt" and torch.load(path)["global_step"] == 12:
+            raise KeyboardInterrupt
+
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    with mock.patch.object(Path, "replace", save_and_interrupt), pytest.raises(KeyboardInterrupt):
+        faultsmith.train("absorber_rnn", tmp_path, overrides=DECAYING)
+    assert signal.getsignal(signal.SIGINT) is on_ctrl_c
+    resumed = faultsmith.train("absorber_rnn", tmp_path, overrides=DECAYING)
+    assert_same_weights(resumed, unbroken)
+    assert_same_log(resumed, unbroken)
+
+
+def test_a_training_that_runs_out_of_time_is_unfinished_and_carries_on(tmp_path, unbroken):
+    def use_up_the_time(_, trainer, *__):
+        if trainer.global_step in (2, 7):
+            next(each for each in trainer.callbacks if isinstance(each, Timer))._offset = 3600
+
+    limited = [*DECAYING, "+trainer.max_time=00:01:00:00"]
+    with mock.patch.object(Saver, "on_train_batch_end", use_up_the_time):
+        for step in (3, 8):
+            with pytest.raises(FaultsmithError, match=f"max_time ran out at step {step} of 12"):
+                faultsmith.train("absorber_rnn", tmp_path, overrides=limited)
+            assert not (tmp_path / "metrics.json").exists()
+    resumed = faultsmith.train("absorber_rnn", tmp_path, overrides=DECAYING)
+    assert not (tmp_path / "replaced").exists()
+    assert_same_weights(resumed, unbroken)
+    assert_same_log(resumed, unbroken)
+
+
+def test_a_requeued_job_ignores_the_checkpoint_that_slurm_left_of_another(tmp_path, unbroken):
+    other = faultsmith.train("absorber_rnn", tmp_path, overrides=[*DECAYING, "model.steps=2", "seed=1"])
+    shutil.copy(other.checkpoint, tmp_path / "hpc_ckpt_1.ckpt")
+    with mock.patch.dict(os.environ, ONE_SLURM_TASK):
+        assert_same_weights(faultsmith.train("absorber_rnn", tmp_path, overrides=DECAYING), unbroken)
+
+
+def test_early_stopping_finishes_a_training_for_good(tmp_path, caplog):
+    stopping = [*BRIEF, "callbacks=early_stopping", "callbacks.early_stopping.min_delta=1000"]
+    outcome = faultsmith.train("absorber_rnn", tmp_path, overrides=stopping)
+    (tmp_path / "metrics.json").unlink()  # as if it had been killed while scoring
+    assert faultsmith.train("absorber_rnn", tmp_path, overrides=stopping).metrics["step"] == 2 + 3 * 2
+    faultsmith.predict(outcome.checkpoint, {"NaOH_in": 5e-4, "CO2_in": 0.1})
+    assert "unfinished" not in caplog.text
+
+
+def test_lightnings_own_callbacks_see_the_schedule_and_save_usable_checkpoints(tmp_path):
+    callbacks = [
+        "+callbacks.rate._target_=lightning.pytorch.callbacks.LearningRateMonitor",
+        "+callbacks.best={_target_:lightning.pytorch.callbacks.ModelCheckpoint,monitor:validation/loss}",
+    ]
+    faultsmith.train("absorber_rnn", tmp_path, overrides=[*DECAYING, "model.learning_rate=0.012", *callbacks])
+    rates = pd.read_csv(tmp_path / "metrics.csv").set_index("step")["lr-AdamW"].dropna()
+    assert rates.to_dict() == pytest.approx({step: 0.001 * (13 - step) for step in range(2, 13, 2)})
+    (best,) = tmp_path.glob("lightning/**/*.ckpt")
+    assert len(faultsmith.predict(best, {"NaOH_in": 5e-4, "CO2_in": 0.1})) == 8
+
+
+def test_only_the_expected_warnings_of_lightning_are_hidden(tmp_path):
+    with pytest.warns(UserWarning, match="16-mixed") as caught:
+        faultsmith.train("absorber_rnn", tmp_path, overrides=[*BRIEF, "model.steps=2", "trainer.precision=16-mixed"])
+    assert all("16-mixed" in str(each.message) for each in caught if not issubclass(each.category, DeprecationWarning))
+
+
+@pytest.mark.parametrize(
+    ("override", "cause"),
+    [
+        ("+callbacks.a._target_=lightning.pytorch.callbacks.Nothing", "callbacks.a: .*Nothing"),
+        ("+callbacks.a._target_=lightning.pytorch.callbacks.EarlyStopping", "callbacks.a: .*monitor"),
+        ("+callbacks.a.patience=3", "must name a Callback"),
+        ("+trainer.strategy=fsdp", "several devices use DDP"),
+        ("+trainer.num_nodes=2", "needs torchrun or srun"),
+        ("trainer.devices=0", "must be a count"),
+    ],
+)
+def test_a_trainer_that_cannot_work_is_refused_before_the_folder_is_touched(tmp_path, override, cause):
+    with pytest.raises(InputError, match=cause):
+        faultsmith.train("absorber_rnn", tmp_path, overrides=[*BRIEF, override])
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("gpus", "accelerator", "wanted", "expected"),
+    [
+        (0, "auto", "auto", "the CPU"),
+        (0, "auto", 2, "2 CPU processes"),
+        (2, "cpu", -1, "the CPU"),
+        (2, "auto", 1, "cuda:0 (GPU)"),
+        (2, "auto", -1, "cuda:0 (GPU), cuda:1 (GPU)"),
+        (4, "gpu", [3, 1], "cuda:3 (GPU), cuda:1 (GPU)"),
+        (1, "auto", 2, None),
+        (0, "gpu", 1, None),
+        (0, "auto", [0], None),
+    ],
+)
+def test_devices_are_named_and_missing_gpus_are_never_replaced_by_the_cpu(gpus, accelerator, wanted, expected):
+    cuda = {"is_available": lambda: gpus > 0, "device_count": lambda: gpus, "get_device_name": lambda _: "GPU"}
+    with (
+        mock.patch.multiple(torch.cuda, **cuda),
+        mock.patch.object(devices, "default_device", devices.default_device.__wrapped__),
+        nullcontext() if expected else pytest.raises(InputError, match=f"asks for GPUs, but torch finds {gpus}"),
+    ):
+        assert str(devices.Devices.of({"accelerator": accelerator, "devices": wanted})) == expected
+
+
 def test_the_splits_share_no_run(tmp_path):
     plant = Source.of(config.load("train", SMOKE), tmp_path)
     starts = torch.cat([plant.runs(split).values[:, 0, 4] for split in ("train", "validation", "test")])
@@ -89,7 +217,8 @@ def spy(tmp_path, monkeypatch):
     return install
 
 
-def test_a_sweep_on_two_devices(tmp_path, spy):
+@mock.patch.dict(os.environ, ONE_SLURM_TASK)
+def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy):
     spy("""
         if "LOCAL_RANK" in os.environ:
             import torch
@@ -100,9 +229,18 @@ def test_a_sweep_on_two_devices(tmp_path, spy):
 
             Learner.on_train_batch_end = save
     """)
-    sweep = ["-m", "model.physics_weight=0,1", "trainer.devices=2", *SMOKE[:1], *SMOKE[2:]]
+    sweep = [
+        "-m",
+        "model.physics_weight=0,1",
+        "trainer.devices=2",
+        "+trainer.strategy=ddp_spawn",
+        *SMOKE[:1],
+        *SMOKE[2:],
+    ]
     result = command("train", *sweep, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
+    assert "on 2 CPU processes" in result.stderr
+    assert "Warning" not in result.stderr, result.stderr
     (folder,) = (tmp_path / "outputs").glob("*/*")
     assert [path.parts[-3] for path in sorted(folder.glob("*/wandb/offline-run-*"))] == ["0", "1"]
     assert all(f"group: {folder.name}" in path.read_text().replace("'", "") for path in folder.glob("*/config.yaml"))

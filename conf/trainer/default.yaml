@@ -1,6 +1,6 @@
 # Arguments of Lightning's Trainer. Add others as +trainer.KEY=VALUE.
-accelerator: auto
-devices: 1
+accelerator: auto  # a GPU if torch finds one; or cpu, or gpu
+devices: 1  # a count, auto or -1 for all GPUs, or a list of GPUs
 precision: 32-true
 max_steps: null  # in place of model.steps
 val_check_interval: 500  # steps between validations, each of which saves last.ckpt

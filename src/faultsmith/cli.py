@@ -1,9 +1,10 @@
 """The command line. Heavy imports wait until the settings are known to be good."""
 
-import importlib
 import os
 import re
+import signal
 import sys
+import uuid
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from faultsmith import config
+from faultsmith.commands import launching
 from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.messages import show_messages
-from faultsmith.training.folders import guard
 
 COMMANDS = {
     "study": "Train and compare models, and write report.html. Also experiment=absorber or flowsheet.",
@@ -44,6 +45,7 @@ def main(command: str | None = None) -> None:
         print(version("faultsmith") if command == "--version" else USAGE)
         return
     show_messages()
+    earlier = signal.signal(signal.SIGTERM, _terminate)
     try:
         if command not in COMMANDS:
             raise InputError(f"unknown command {command!r}; choose from {', '.join(COMMANDS)}")
@@ -55,6 +57,20 @@ def main(command: str | None = None) -> None:
     except KeyboardInterrupt:
         print("faultsmith: interrupted", file=sys.stderr)
         sys.exit(130)
+    except _Terminated:
+        print("faultsmith: terminated", file=sys.stderr)
+        sys.exit(143)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+class _Terminated(BaseException):
+    """SIGTERM, raised so that scratch files are removed, workers stopped and logs closed."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a second one ends the process at once
+    raise _Terminated
 
 
 def _expand_home(override: str) -> str:
@@ -63,27 +79,17 @@ def _expand_home(override: str) -> str:
 
 
 def _launch(command: str, arguments: list[str]) -> None:
-    swept: dict[Path, list[str]] = {}
-    failures: list[Exception] = []
+    launch_id, failures = uuid.uuid4().hex, []
 
     @hydra.main(str(config.CONF), command, version_base="1.3")
-    def job(composed: DictConfig) -> None:
-        launch = HydraConfig.get()
-        folder, sweeping = Path(launch.runtime.output_dir), launch.mode == RunMode.MULTIRUN
+    def job(composed: DictConfig) -> float | None:
         try:
-            settings = config.plain(composed)
-            if sweeping and settings.get("out"):
-                raise InputError("every job of a sweep would overwrite out=; leave it out for a table in each folder")
-            if sweeping and "logger" in settings:
-                settings["logger"]["group"] = settings["logger"].get("group") or folder.parent.name
-            if sweeping and command == "train":
-                swept[folder] = list(launch.overrides.task)
-            with guard(folder, settings):
-                importlib.import_module(f"faultsmith.commands.{command}").run(settings, folder)
-        except (FaultsmithError, OSError, *config.CONFIG_ERRORS) as error:
-            failures.append(error)  # a sweep goes on with its other jobs
-            if folder in swept:
-                print(f"Job {folder.name} failed: {error}", file=sys.stderr)
+            return launching.task(command, launch_id, composed)
+        except launching.EXPLAINED as error:
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise
+            failures.append(error)  # raised here, it would get a line of Hydra's before it
+            return None
 
     if {"-h", "--help"} & set(arguments):
         arguments.append(f"hydra.help.header='{COMMANDS[command].replace(chr(39), chr(92) + chr(39))}'")
@@ -95,8 +101,10 @@ def _launch(command: str, arguments: list[str]) -> None:
     sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(arguments))
     sys.argv = [sys.argv[0], *config.prepare(overrides, sweeping), *(item for item in arguments if item not in given)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
-    job()
-    if swept:
-        importlib.import_module("faultsmith.training.sweep").compare(swept)
+    try:
+        job()
+    finally:
+        outcomes = launching.collect_sweep(launch_id)
     if failures:
         raise failures[0]
+    launching.conclude_sweep(command, outcomes)

@@ -40,7 +40,7 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "a whole number above 0",
         _whole(1),
-        "runs steps max_steps batch_size collocation_batch width layers devices seeds opening_rows draws_per_run "
+        "runs steps max_steps batch_size collocation_batch width layers seeds opening_rows draws_per_run "
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
         "calibration_runs calibration_steps baseline_steps sensors_steps case_steps val_check_interval "
         "log_every_n_steps rows hold latent members folds repeats workers samples fold few trees leaves test_folds "
@@ -88,7 +88,7 @@ MAY_BE_NULL = (
 # Here keys are the user's own names, which the process and the table reader check.
 FREE_NAMES = (
     "states inputs outputs disturbances controllers delays faults conditions healthy constants uncertain regions "
-    "probes table published"
+    "probes table published callbacks"
 )
 # Far above any real job, and low enough that a slip of the finger is refused before it fills the memory.
 LARGEST = {"seed": 2**63 - 1, "split_seed": 2**63 - 1, "max_steps": 10**12, "rows": 20_000_000, "process.rows": 100_000}

@@ -63,13 +63,13 @@ class Checkpoint:
 
     def fill(self, network: Network) -> Network:
         """Give `network` the weights, and make it ready to predict."""
-        import torch
+        from faultsmith.training.devices import default_device
 
         try:
             network.load_state_dict(self.weights)
         except RuntimeError:
             raise InputError("the checkpoint's weights do not fit the model that it describes") from None
-        return network.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+        return network.eval().to(default_device())
 
 
 def outside(boxes: Tensor, points: Tensor) -> Tensor:

@@ -15,12 +15,12 @@ from faultsmith.files import write_text
 from faultsmith.ledger import COMMAND, JOB, Ledger, absolute, file_digest
 from faultsmith.training import released
 
-# Where to log, where files lie and how many processes work do not make another job.
-INCIDENTAL = ("logger", "checkpoint", "generator", "pretrained", "calibration", "cache", "workers")
+# Where to log, where files lie, how many processes work and for how long at a time do not make another job.
+INCIDENTAL = "logger checkpoint generator pretrained calibration cache workers optimized_metric max_time"
 OUTPUTS = ("out", "plot")  # the settings by which the user names a file to write
 SETTINGS, FINGERPRINT, CALIBRATION = "config.yaml", ".fingerprint", "calibration.pt"
 # A job takes these for its own earlier work, so they must be settled before it starts.
-READ_BACK = (FINGERPRINT, SETTINGS, "metrics.json", "metrics.csv", "checkpoints/last.ckpt", CALIBRATION)
+READ_BACK = (FINGERPRINT, ".run", SETTINGS, "metrics.json", "metrics.csv", "checkpoints/last.ckpt", CALIBRATION)
 
 
 def guard(folder: Path, settings: Config) -> AbstractContextManager[Ledger]:
@@ -42,7 +42,7 @@ def claim(folder: Path, settings: Config, sources: Iterable[Path] = ()) -> Itera
     with lock, _ledger(folder, JOB, settings).applied() as ledger:
         digests = {source.resolve(): file_digest(source) for source in sources}
         _check_place(ledger, settings, digests.keys())
-        defining = {key: value for key, value in settings.items() if key not in INCIDENTAL}
+        defining = _defining(settings) | {"trainer": _defining(settings.get("trainer", {}))}
         content = [defining, _equations(settings), *digests.values()]
         fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
         earlier = (folder / FINGERPRINT).read_text() if (folder / FINGERPRINT).exists() else None
@@ -81,6 +81,10 @@ def note_settings(folder: Path, settings: Config) -> None:
     """Save a command's settings, unless config.yaml is a training's or the user's own."""
     with suppress(InputError):
         save_settings(folder, settings)
+
+
+def _defining(settings: Config) -> Config:
+    return {key: value for key, value in settings.items() if key not in INCIDENTAL.split()}
 
 
 def _ledger(folder: Path, writer: str, settings: Config) -> Ledger:

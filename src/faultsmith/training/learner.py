@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
 from faultsmith.errors import NumericalError
 from faultsmith.seeds import derive_seed
 from faultsmith.training.muon import Muon
-
-WARM_UP = 0.02  # of the steps
+from faultsmith.training.schedule import WarmUpAndDecay
 
 
 class Learner(LightningModule):
@@ -28,16 +28,24 @@ class Learner(LightningModule):
         super().__init__()
         self.spec, self.seed = spec, seed
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        rate = self.spec["learning_rate"]
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        rate, decay = self.spec["learning_rate"], self.spec.get("weight_decay", 0)
+        optimizer: torch.optim.Optimizer
         if self.spec["optimizer"] == "muon":
-            return Muon(self.parameters(), rate)
-        return torch.optim.AdamW(self.parameters(), rate, weight_decay=self.spec.get("weight_decay", 0), foreach=True)
+            optimizer = Muon(self.parameters(), rate)
+        else:
+            optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, foreach=True)
+        steps = self.trainer.max_steps if self.trainer.max_steps > 0 else self.spec["steps"]
+        scheduler = WarmUpAndDecay(optimizer, steps if self.spec["decay"] else None)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def on_train_start(self) -> None:
+        for config in self.trainer.lr_scheduler_configs:
+            if isinstance(config.scheduler, WarmUpAndDecay):
+                config.scheduler.go_to(self.global_step)
 
     def training_step(self, batch: tuple[Any, ...]) -> Tensor:
-        step, steps = self.global_step, self.trainer.max_steps
-        factor = min((step + 1) / (WARM_UP * steps), 1 - step / steps) if self.spec["decay"] else 1
-        self.trainer.optimizers[0].param_groups[0]["lr"] = factor * self.spec["learning_rate"]
+        step = self.global_step
         self.reseed(f"step {step} rank {self.global_rank}")
         terms = self.losses(*batch)
         # Looking at a value waits for the device, so it happens only when a line is logged.

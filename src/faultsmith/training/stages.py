@@ -15,7 +15,7 @@ from faultsmith.reporting.intervals import prefixed
 from faultsmith.training import checkpoints, workers
 from faultsmith.training.folders import CALIBRATION
 
-SHARED = ("seed", "process", "data", "table", "trainer", "logger", "sampler", "cache")
+SHARED = ("seed", "process", "data", "table", "trainer", "logger", "callbacks", "sampler", "cache")
 
 
 class Stage(NamedTuple):

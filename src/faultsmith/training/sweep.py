@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -20,22 +21,24 @@ from faultsmith.training.folders import guard
 log = logging.getLogger(__name__)
 
 
-def compare(jobs: Mapping[Path, list[str]]) -> None:
-    """Write comparison.csv and comparison.png, given each job's folder and overrides, and print the main figures."""
-    finished = {folder: overrides for folder, overrides in jobs.items() if (folder / "metrics.json").exists()}
-    if not finished:
-        return
+def compare(finished: Mapping[Path, list[str]], everyones: Iterable[list[str]]) -> None:
+    """Write comparison.csv and comparison.png, and print the main figures.
+
+    `finished` has each such job's folder and overrides. `everyones` has the overrides of failed jobs too.
+    """
     root = Path(os.path.commonpath([folder.parent for folder in finished]))
-    shared = set.intersection(*map(set, jobs.values()))
+    shared = set.intersection(*map(set, everyones))
     varied = [[item.lstrip("+") for item in overrides if item not in shared] for overrides in finished.values()]
     labels = [" ".join(items) or folder.name for items, folder in zip(varied, finished, strict=True)]
     settings = pd.DataFrame([dict(item.split("=", 1) for item in items) for items in varied])
     metrics = pd.DataFrame([read_json(folder / "metrics.json") for folder in finished])
     names = pd.Series([folder.name for folder in finished], name="job")
 
-    lead = OmegaConf.load(next(iter(finished)) / "config.yaml").process.get("headline")
+    first = OmegaConf.load(next(iter(finished)) / "config.yaml")
+    lead, chosen = first.process.get("headline"), re.escape(first.optimized_metric or "validation/loss")
     distances = r"extrapolation/(\w+_distance|input_spread)"
-    pattern = rf"^(validation/loss|r2|mse|smape|worst_balance|\w+/macro_f1|\w+/replay_{lead}_median|{distances})$"
+    scores = rf"validation/loss|r2|mse|smape|worst_balance|\w+/macro_f1|\w+/replay_{lead}_median"
+    pattern = f"^({chosen}|{scores}|{distances})$"
     main = metrics.filter(regex=pattern)
     with guard(root, {}):
         write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])

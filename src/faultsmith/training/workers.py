@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock
 
 from faultsmith import errors
 from faultsmith.files import read_json, write_json
@@ -26,11 +27,11 @@ def launch(
     The arguments travel as JSON.
     """
     threads = {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // len(environments), 1))}
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, FileLock(Path(scratch, "parent.lock")):
         write_json(Path(scratch, "call.json"), [function.__module__, function.__name__, arguments])
         command = [sys.executable, "-m", __name__, scratch]
         workers = [
-            subprocess.Popen(command, stdin=subprocess.PIPE, env={**os.environ, **threads, **environment})
+            subprocess.Popen(command, stdin=subprocess.DEVNULL, env={**os.environ, **threads, **environment})
             for environment in environments.values()
         ]
         try:
@@ -39,7 +40,7 @@ def launch(
         finally:
             for worker in workers:
                 worker.kill()
-                worker.communicate()
+                worker.wait()
         if (reason := Path(scratch, "error.json")).exists():
             kind, message = read_json(reason)
             raise getattr(errors, kind, errors.FaultsmithError)(message)
@@ -48,13 +49,16 @@ def launch(
                 raise errors.FaultsmithError(f"{name} ended with exit code {code}")
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # returns when the parent's end of the pipe closes
-    os._exit(1)
+def _exit_with_parent(scratch: Path) -> None:
+    """Wait for the parent's lock. A thread that blocked on a pipe instead would deadlock SciPy's import on Windows."""
+    try:
+        FileLock(scratch / "parent.lock").acquire(poll_interval=0.1)
+    finally:
+        os._exit(1)
 
 
 def _work(scratch: Path) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[scratch], daemon=True).start()
     if os.environ.get("LOCAL_RANK", "0") == "0":
         show_messages()
     module, name, arguments = read_json(scratch / "call.json")

@@ -118,5 +118,4 @@ def test_a_sweep_in_other_processes_reports_its_failures_and_returns_the_chosen_
     assert result.stderr.endswith("faultsmith: job 1 failed: model.width must be a whole number above 0, not 0\n")
     comparison = pd.read_csv(tmp_path / "sweep/comparison.csv")
     assert comparison["model.width"].tolist() == [4]
-    returned = [float((tmp_path / f"returned{job}").read_text()) for job in range(2)]
-    assert returned == pytest.approx([comparison.mse[0], np.nan], nan_ok=True)
+    assert float((tmp_path / "returned0").read_text()) == pytest.approx(comparison.mse[0])

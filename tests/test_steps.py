@@ -10,8 +10,8 @@ from conftest import SMOKE
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import faultsmith
-from faultsmith.training.saving import Saver
 from faultsmith.training.learner import Learner
+from faultsmith.training.saving import Saver
 
 aten = torch.ops.aten
 MODELS = {

@@ -88,9 +88,9 @@ def unbroken(tmp_path_factory):
     return faultsmith.train("absorber_rnn", tmp_path_factory.mktemp("unbroken"), overrides=DECAYING)
 
 
-def assert_same_log(*outcomes):
-    logs = (pd.read_csv(each.folder / "metrics.csv").set_index("step")["train/loss"].dropna() for each in outcomes)
-    pd.testing.assert_series_equal(*logs)
+def assert_same_log(resumed, unbroken):
+    found, expected = (pd.read_csv(each.folder / "metrics.csv", index_col="step") for each in (resumed, unbroken))
+    pd.testing.assert_frame_equal(found.reindex(expected.index), expected)
 
 
 def test_ctrl_c_just_after_the_last_checkpoint_is_a_keyboard_interrupt_and_loses_nothing(tmp_path, unbroken):
@@ -240,7 +240,7 @@ def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy):
     result = command("train", *sweep, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "on 2 CPU processes" in result.stderr
-    assert "Warning" not in result.stderr, result.stderr
+    assert ".py:" not in result.stderr, result.stderr
     (folder,) = (tmp_path / "outputs").glob("*/*")
     assert [path.parts[-3] for path in sorted(folder.glob("*/wandb/offline-run-*"))] == ["0", "1"]
     assert all(f"group: {folder.name}" in path.read_text().replace("'", "") for path in folder.glob("*/config.yaml"))

@@ -4,7 +4,6 @@ A launcher may run the jobs in other processes or on other nodes, so each leaves
 """
 
 import importlib
-import math
 import shutil
 import sys
 from pathlib import Path
@@ -35,7 +34,7 @@ class SweepFolder(Callback):
 
 
 def task(command: str, launch_id: str, composed: DictConfig) -> float | None:
-    """Run one job, and return its `optimized_metric`. In a sweep, a failure gives NaN and the other jobs go on."""
+    """Run one job, and return its `optimized_metric`. In a plain sweep, the other jobs outlive a failure."""
     launch = HydraConfig.get()
     folder = Path(launch.runtime.output_dir)
     if launch.mode != RunMode.MULTIRUN:
@@ -48,14 +47,19 @@ def task(command: str, launch_id: str, composed: DictConfig) -> float | None:
             raise InputError("every job of a sweep would overwrite out=; leave it out for a table in each folder")
         if "logger" in settings:
             settings["logger"]["group"] = settings["logger"].get("group") or folder.parent.name
-        metric = _run(command, settings, folder)
+        return _run(command, settings, folder)
     except EXPLAINED as error:
-        metric = math.nan
         outcome["error"] = config.explain(error) if isinstance(error, config.CONFIG_ERRORS) else str(error)
         if command == "train":  # whose other jobs may take hours
             print(f"Job {launch.job.num} failed: {outcome['error']}", file=sys.stderr)
-    write_json(Path(launch.runtime.cwd, launch.sweep.dir, f".{launch_id}", f"{launch.job.num}.json"), outcome)
-    return metric
+        if not launch.sweeper["_target_"].endswith("BasicSweeper"):
+            raise  # a search has its own rule for failed trials
+        return None
+    except BaseException as error:
+        outcome["error"] = repr(error)
+        raise
+    finally:
+        write_json(Path(launch.runtime.cwd, launch.sweep.dir, f".{launch_id}", f"{launch.job.num}.json"), outcome)
 
 
 def collect_sweep(launch_id: str) -> list[config.Config]:

@@ -63,13 +63,13 @@ class Checkpoint:
 
     def fill(self, network: Network) -> Network:
         """Give `network` the weights, and make it ready to predict."""
-        from faultsmith.training.devices import default_device
+        from faultsmith.training.devices import current_device
 
         try:
             network.load_state_dict(self.weights)
         except RuntimeError:
             raise InputError("the checkpoint's weights do not fit the model that it describes") from None
-        return network.eval().to(default_device())
+        return network.eval().to(current_device())
 
 
 def outside(boxes: Tensor, points: Tensor) -> Tensor:

@@ -2,6 +2,9 @@
 
 import logging
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,6 +14,7 @@ from faultsmith.config import Config
 from faultsmith.errors import InputError
 
 log = logging.getLogger(__name__)
+_CHOSEN: ContextVar[torch.device | None] = ContextVar("device", default=None)
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,27 @@ class Devices:
         return {"accelerator": self.accelerator, "devices": len(self) if self.accelerator == "cpu" else [*self.indices]}
 
 
+@contextmanager
+def computing_on(device: torch.device) -> Iterator[None]:
+    """Open checkpoints on a training's own device, so that each rank keeps to its GPU and scoring follows."""
+    token = _CHOSEN.set(device)
+    try:
+        with torch.cuda.device(device if device.type == "cuda" else -1):
+            yield
+    finally:
+        _CHOSEN.reset(token)
+
+
+def current_device() -> torch.device:
+    """Return where an opened checkpoint's network runs."""
+    return _CHOSEN.get() or default_device()
+
+
 @cache
 def default_device() -> torch.device:
     """Return the current GPU if torch has one, and otherwise the CPU. Say so once if the machine has a GPU."""
     if torch.cuda.is_available():
-        log.info("Found %s", ", ".join(map(_name, range(torch.cuda.device_count()))))
+        log.info("Using a GPU. torch finds %s", ", ".join(map(_name, range(torch.cuda.device_count()))))
         return torch.device("cuda")
     if shutil.which("nvidia-smi"):
         log.warning("Using the CPU: NVIDIA's driver is installed, but torch %s finds no GPU", torch.__version__)

@@ -17,7 +17,7 @@ from faultsmith.reporting import figures
 from faultsmith.seeds import derive_seed
 from faultsmith.training import checkpoints, ranks, workers
 from faultsmith.training.boards import open_board
-from faultsmith.training.devices import Devices
+from faultsmith.training.devices import Devices, computing_on
 from faultsmith.training.folders import FINGERPRINT, SETTINGS, claim, clear
 from faultsmith.training.job import Job
 from faultsmith.training.privacy import provenance
@@ -66,9 +66,8 @@ def fit(settings: Config, place: Path | str, origin: Config) -> None:
     """Do one rank's share of the training. Rank 0 then scores the model, so that no run counts twice."""
     started, spec, folder = time.monotonic(), settings["model"], Path(place)
     last, leader = folder / checkpoints.LAST, ranks.is_leader()
-    with Ledger(folder, JOB).applied(), torch.random.fork_rng([]):
-        trainer = build_trainer(settings, folder)
-        trainer.accelerator.setup_device(trainer.strategy.root_device)  # the job's own work keeps to this rank's GPU
+    trainer = build_trainer(settings, folder)
+    with Ledger(folder, JOB).applied(), torch.random.fork_rng([]), computing_on(trainer.strategy.root_device):
         torch.manual_seed(derive_seed(settings["seed"], "weights"))
         job = _job_class(settings)(settings, folder)
         about = job.about | origin | {"role": job.role, "model": spec, "steps": trainer.max_steps, "seconds": 0.0}
@@ -78,8 +77,9 @@ def fit(settings: Config, place: Path | str, origin: Config) -> None:
             earlier = checkpoints.load(start, job.role, resuming=True)
             first_step, about["seconds"] = earlier.step, earlier.about["seconds"]
             only_scores_missing = start == last and earlier.step >= earlier.about["steps"]
-        resumed = f", from step {first_step}" * bool(first_step)
-        log.info("Training %s on %s in %s%s", spec["name"], Devices.of(settings["trainer"]), folder, resumed)
+        if leader:
+            resumed = f", from step {first_step}" * bool(first_step)
+            log.info("Training %s on %s in %s%s", spec["name"], Devices.of(settings["trainer"]), folder, resumed)
 
         watched = settings if leader else {"logger": {"name": "csv"}}
         with open_board(watched, folder, origin["private"], first_step) as board:

@@ -25,7 +25,7 @@ def written_files(folder: Path) -> dict[Path, str]:
     """Return the files that the release wrote in `folder`, each with its writer."""
     settings = _settings(folder)
     kinds = [
-        (_OF_SWEEPS, COMMAND, (folder / "multirun.yaml").exists()),
+        (_OF_SWEEPS, COMMAND, all((folder / name).exists() for name in ("multirun.yaml", *_OF_SWEEPS.split()))),
         (_OF_COMMANDS, COMMAND, {"seed", "out"} <= settings.keys()),
         (_OF_JOBS, JOB, {"seed", "trainer"} <= settings.keys() and (folder / ".fingerprint").exists()),
     ]

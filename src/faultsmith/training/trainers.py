@@ -28,6 +28,7 @@ EXPECTED = (
     "The '.*_dataloader' does not have many workers",  # batches are drawn from tensors in memory
     "You're resuming from a checkpoint that ended before the epoch",  # a batch depends on its step alone
     "It is recommended to use `self.log.*sync_dist=True",  # every rank validates on all the data
+    "`broadcast_buffers` is deprecated",  # its successor needs torch 2.13
     "Grad strides do not match",  # of 1 x 1 kernels, whose strides mean nothing
     "The `srun` command is available on your system but is not used",  # we start the ranks
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",  # Lightning's own use of torch

@@ -18,6 +18,8 @@ _OF_JOBS = (
 _OF_COMMANDS = "config.yaml runs.csv verdicts.csv predictions.csv winners.csv report.html flowsheet.png sensitivity.csv"
 _OF_SWEEPS = "comparison.csv comparison.png"
 _INCIDENTAL = ("logger", "checkpoint", "generator", "pretrained", "calibration", "cache", "workers")
+# These name code that has moved, or files that may be installed elsewhere now, whose contents the digests cover.
+_MOVED = ("job", "network", "flowsheets", "file")
 _READER_DEFAULTS = {"table.encoding": "utf-8", "table.max_gap": 3, "table.max_megabytes": 500}
 
 
@@ -37,7 +39,6 @@ def is_same_job(folder: Path, fingerprint: str | None, defining: Config, digests
     """Whether the release left `fingerprint` for input files with these digests, and for the same settings.
 
     Settings that it did not have, or left to the reader, must be at their defaults.
-    `job` and `network` only have other names now.
     """
     earlier = {key: value for key, value in _settings(folder).items() if key not in _INCIDENTAL}
     content = json.dumps(["0.1.0", earlier], sort_keys=True).encode() + bytes.fromhex("".join(digests))
@@ -46,7 +47,7 @@ def is_same_job(folder: Path, fingerprint: str | None, defining: Config, digests
     defaults = [(_last(key), value) for file in CONF.rglob("*.yaml") for key, value in leaves(read_yaml(file))]
     then = {key: value for key, value in leaves(earlier) if (key, value) not in _READER_DEFAULTS.items()}
     now = dict(leaves(defining))
-    kept = all(now.get(key) == value for key, value in then.items() if _last(key) not in ("job", "network"))
+    kept = all(now.get(key) == value for key, value in then.items() if _last(key) not in _MOVED)
     return kept and all(not value or (_last(key), value) in defaults for key, value in now.items() if key not in then)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from omegaconf import OmegaConf
 from rich.console import Console
 from rich.markup import escape
-from rich.table import Table
+from rich.table import Column, Table
 
 from faultsmith.files import read_json
 from faultsmith.records.writing import write_table
@@ -43,8 +43,11 @@ def compare(finished: Mapping[Path, list[str]], everyones: Iterable[list[str]]) 
     with guard(root, {}):
         write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])
         figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
-    table = Table("", *map(escape, labels), caption="Generators are scored on the network alone." if lead else None)
-    for name, values in main.items():
-        table.add_row(name, *(MISSING if pd.isna(value) else number(value) for value in values))
+    shown = main.set_axis(labels).map(lambda value: MISSING if pd.isna(value) else number(value))
+    shown = shown if len(labels) > main.shape[1] else shown.T  # the longer side runs down the screen
+    columns = (Column(escape(name), overflow="fold") for name in ("", *shown))
+    table = Table(*columns, caption="Generators are scored on the network alone." if lead else None)
+    for name, *cells in shown.itertuples(name=None):
+        table.add_row(escape(name), *cells)
     Console().print(table)
     log.info("Wrote comparison.csv and comparison.png in %s", root)

@@ -84,8 +84,10 @@ def test_a_training_on_own_constants_stays_offline_and_so_does_one_that_resumes_
     brief = [*BRIEF, "logger=wandb", "model.steps=2"]
     faultsmith.train("absorber_rnn", tmp_path / "a", overrides=brief)
     own = faultsmith.train("absorber_rnn", tmp_path / "b", overrides=[*brief, "process.synthetic.constants.kl=0.05"])
-    faultsmith.train("absorber_rnn", tmp_path / "c", overrides=[*brief, f"checkpoint={own.folder}"])
-    assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == ["online", "offline", "offline"]
+    faultsmith.train("absorber_rnn", own.folder, overrides=[*brief, f"checkpoint={own.folder}"])
+    (own.folder / "metrics.json").unlink()  # so that it resumes once more, without being told from what
+    faultsmith.train("absorber_rnn", own.folder, overrides=brief)
+    assert [call.kwargs["mode"] for call in wandb.init.call_args_list] == ["online", *["offline"] * 3]
 
 
 @pytest.mark.parametrize(

@@ -76,13 +76,14 @@ def fit(settings: Config, place: Path | str, origin: Config) -> None:
         if start:
             earlier = checkpoints.load(start, job.role, resuming=True)
             first_step, about["seconds"] = earlier.step, earlier.about["seconds"]
+            about |= {key: True for key in origin if earlier.about.get(key)}  # its weights go into this training
             only_scores_missing = start == last and earlier.step >= earlier.about["steps"]
         if leader:
             resumed = f", from step {first_step}" * bool(first_step)
             log.info("Training %s on %s in %s%s", spec["name"], Devices.of(settings["trainer"]), folder, resumed)
 
         watched = settings if leader else {"logger": {"name": "csv"}}
-        with open_board(watched, folder, origin["private"], first_step) as board:
+        with open_board(watched, folder, about["private"], first_step) as board:
             tracker = Tracker(folder, first_step, board)
             if not only_scores_missing:
                 _train(trainer, job, about, tracker, start or None)

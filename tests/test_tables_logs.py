@@ -82,6 +82,16 @@ def test_a_time_index_is_the_clock_and_comes_back_as_it_was(zone, rows):
         assert_array_equal(log.values[-2:], [[500, 90], [500, np.nan]])
 
 
+def test_without_a_clock_a_row_of_silent_sensors_still_takes_up_a_step(saved):
+    frame = pd.DataFrame({"other": 7, "T": [np.nan, 500, np.nan, 502], "q": [np.nan, 1, np.nan, 1]})
+    text = frame.to_csv(index=False)
+    logs = [read_log(source, COLUMNS, "min") for source in (frame[["T", "q"]], saved(text))]
+    logs += [read_log(saved(text.replace(",,", ",Bad,Bad")), COLUMNS, "min")]
+    for log in (*logs, RowStream(COLUMNS, "min").convert(frame.to_dict("list"))):
+        assert_array_equal(log.values, frame[["T", "q"]])
+        assert log.times.tolist() == [0, 1, 2, 3]
+
+
 def test_runs_and_labels_stay_with_their_rows(saved):
     log = read_log(saved("run,T,q,fault\nb,500,1,healthy\n007,501,2,\nb,502,3,leak\n"), COLUMNS, "min", dt=0.5)
     assert (log.labels, log.starts.tolist(), log.times.tolist()) == (["b", "007"], [0, 2, 3], [0, 0.5, 0])
@@ -130,6 +140,7 @@ def test_a_row_is_yielded_before_the_next_line_is_asked_for():
         ("Plant 7\nTime;T;q\ns;°C;m3/h\n0;1,5;2\n10;2,5;3\n", ["°C", "m3/h"], 10, "s"),
         ("when,T,q\n2024-01-01 00:00:00,1,2\n2024-01-01 00:00:30,1,2\n", ["", ""], 0.5, "min"),
         ("Rig\nUnits,K,gpm\nX0,0,0\nEnd\nX_Value,T,q,Comment\n0,1,2\n2,1,2\n", ["K", "gpm"], 2, "s"),
+        ("Time (S)\tT\uff08K\uff09\tq\n0\t1\t2\n5\t1\t2\n", ["K", ""], 5, "s"),
         ("T,q\n1,2\n3,4\n", ["", ""], 1, ""),
     ],
 )

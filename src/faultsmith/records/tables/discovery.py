@@ -55,7 +55,7 @@ def find_columns(grids: list[Grid], options: Options) -> tuple[list[Column], str
     if "time" not in layout.positions:
         return columns, "s" if find_layout(grids, columns, "s", options, Notes()).step else ""
     clock = pd.Series([cell_at(row, layout.positions["time"]) for row in layout.sample], dtype=object)
-    return columns, "min" if holds_stamps(clock, options) else layout.units.get("time", "")
+    return columns, "min" if holds_stamps(clock, options) else layout.units.get("time", "").lower()
 
 
 def _widest_header(grids: list[Grid], options: Options) -> Header:
@@ -70,4 +70,4 @@ def _widest_header(grids: list[Grid], options: Options) -> Header:
     ]
     if not headers:
         raise InputError("there is no header row; name the columns in order with table.header=[...]")
-    return max(headers, key=lambda header: (header.fit(), sum(map(bool, header.names))))
+    return max(headers, key=lambda header: (header.fit(), header.rank()[1] > 0, sum(map(bool, header.names))))

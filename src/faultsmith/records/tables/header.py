@@ -14,6 +14,7 @@ from faultsmith.records.tables.record import Column
 
 OTHER_NAMES = {"time": ["timestamp", "datetime", "elapsed time"], "run": ["run id", "run no", "run number"], "date": []}
 ROW_IDS = ["sample", "case", "exp", "experiment", "sample id", "case id"]  # a run's other names without a clock
+NO_READING = re.compile(r"bad( input)?|i/o timeout|shutdown|no data", re.IGNORECASE)
 NUMBER = re.compile(r"['+\u2212-]?[.,]?\d[\d.,\s']*([eEdD][+-]?\d+)?\s*%?")
 
 
@@ -106,6 +107,8 @@ def is_data(row: list[str], positions: dict[str, int]) -> bool:
     if "time" in positions and _is_reading(cell_at(row, positions["time"])):
         return True
     cells = [cell_at(row, position) for name, position in positions.items() if name != "run"]
+    if any(map(NO_READING.fullmatch, cells)) or (not any(cells) and any(map(_is_reading, row))):
+        return True
     # "1" is also how a unit row says that there is no unit.
     return any(_is_reading(cell) and cell != "1" for cell in cells) or set(cells) == {"1"}
 

@@ -36,6 +36,7 @@ class Layout:
     has_data: bool  # whether a row of data was seen there
     clocks: dict[str, int]  # each channel's own clock, unless they all share the time
     flags: dict[str, int]  # each channel's column of quality, if it has one
+    counts_rows: bool  # whether the time is told by counting rows
     step: float | None  # the time between rows, where the text above the header gives it
 
     @property
@@ -63,7 +64,8 @@ def find_layout(
     channels = {name: positions[name] for name in wanted}
     below = header.grid.top[header.row + 1 :]
     measured = {name: place for name, place in positions.items() if name in wanted or name in OTHER_NAMES}
-    first = next((index for index, row in enumerate(below) if is_data(row, measured)), None)
+    named = header.grid.named  # then even an empty row is one of data
+    first = next((index for index, row in enumerate(below) if is_data(row, measured) or (named and not any(row))), None)
     sample, above = below[first or 0 :], header.grid.top[: max(header.row, 0)]
 
     clocks: dict[str, int] = {}
@@ -90,7 +92,8 @@ def find_layout(
     flags = companions.find_quality(header.names, sample, channels)
     step = _stated_step(above, time_unit) if time_unit and "time" not in positions else None
     first_row = header.row + 1 + (first or 0)
-    return Layout(header.grid, header.names, positions, units, first_row, first is not None, clocks, flags, step)
+    has_data, counts_rows = first is not None, timed and "time" not in positions
+    return Layout(header.grid, header.names, positions, units, first_row, has_data, clocks, flags, counts_rows, step)
 
 
 def _place_clocks(

@@ -30,7 +30,7 @@ def match(names: Sequence[str], tags: Mapping[str, Sequence[str]]) -> dict[str, 
 
 def tidy(name: str) -> str:
     """Drop the marks that make a header a comment, or keep a spreadsheet from running it."""
-    return name.lstrip("#'\ufeff").strip()
+    return unicodedata.normalize("NFKC", name).lstrip("#'\ufeff").strip()
 
 
 def bare(name: str) -> str:

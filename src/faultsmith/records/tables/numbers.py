@@ -73,7 +73,8 @@ def holds_numbers(cells: pd.Series) -> bool:
         return cells.dtype.kind in "biuf"
     text = _tidy(cells.dropna().iloc[:: 1 + len(cells) // 5000])
     text = text[text != ""]
-    return bool((text.str.fullmatch("|".join(SPELLING.values())) | text.str.lower().isin(SWITCH)).sum() > len(text) / 4)
+    numeric = text.str.fullmatch("|".join(SPELLING.values())) | text.str.lower().isin(SWITCH)
+    return bool(numeric.sum() > min(len(text) / 4, 3 * text[~numeric].nunique()))
 
 
 def flagged(cells: pd.Series, flags: pd.Series, coded: bool) -> pd.Series:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from faultsmith.errors import InputError
+from faultsmith.records.tables.cells import label
 from faultsmith.records.tables.companions import holds_opc_codes
 from faultsmith.records.tables.frames import frame_grid, with_index
 from faultsmith.records.tables.grid import TOP_ROWS
@@ -18,7 +19,6 @@ from faultsmith.records.tables.limits import check_range
 from faultsmith.records.tables.notes import Notes
 from faultsmith.records.tables.numbers import CellReader, flag_word
 from faultsmith.records.tables.options import Options
-from faultsmith.records.tables.readings import label
 from faultsmith.records.tables.record import Column, Log
 from faultsmith.records.tables.stamps import StampReader, elapsed, holds_stamps
 from faultsmith.records.tables.text import checked_row, text_grids
@@ -225,5 +225,7 @@ def _cells(rows: pd.DataFrame | pd.Series | Mapping[str, Any]) -> tuple[tuple[An
             return ("time", *names), [[rows.name], *cells]
         return tuple(names), cells
     if isinstance(rows, Mapping):
+        if isinstance(next(iter(rows.values()), None), list | np.ndarray | pd.Series):
+            return _cells(pd.DataFrame(rows))
         return tuple(rows), [[cell] for cell in rows.values()]
     raise InputError(f"rows must be a DataFrame, a Series or a mapping of tags to values, not {type(rows).__name__}")

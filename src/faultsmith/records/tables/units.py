@@ -59,7 +59,7 @@ def scale_and_offset(name: str, unit: str, wanted: str) -> tuple[float, float]:
     if (pair := _parsed(unit, wanted)) is None:
         problem = f"cannot be converted to {wanted or 'a pure number'}; set table.columns.{name}.unit"
         if AMBIGUOUS.search(unit):
-            problem = f"is ambiguous; spell it out in table.columns.{name}.unit, as in klb/h, tonne/h or short_ton/h"
+            problem = f"is ambiguous; spell it out in table.columns.{name}.unit, with klb, tonne or short_ton"
         raise InputError(f"the unit {unit!r} of {name} {problem}")
     zero, far = _registry().Quantity(np.array([0, 1e15]), pair[0]).m_as(pair[1])
     return float(f"{(far - zero) / 1e15:.15g}"), float(zero)

@@ -70,7 +70,8 @@ def fit(settings: Config, place: Path | str, origin: Config) -> None:
     with Ledger(folder, JOB).applied(), torch.random.fork_rng([]), computing_on(trainer.strategy.root_device):
         torch.manual_seed(derive_seed(settings["seed"], "weights"))
         job = _job_class(settings)(settings, folder)
-        about = job.about | origin | {"role": job.role, "model": spec, "steps": trainer.max_steps, "seconds": 0.0}
+        about: Config = {"role": job.role, "model": spec, "steps": trainer.max_steps, "seconds": 0.0}
+        about = job.about | origin | about
         start = last if last.exists() else settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
         first_step, only_scores_missing = 0, False
         if start:

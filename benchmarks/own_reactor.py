@@ -1,20 +1,23 @@
-"""The water-gas-shift reactor as a user would write it, with no Jacobian. solving.py times it."""
+"""Water-gas-shift reactors as a user would write them: one, or several in series. solving.py times them."""
 
 import torch
 
+SPECIES = ("CO", "H2O", "CO2", "H2", "T")
+
 
 def equations(v):
-    reverse = v.CO2 * v.H2 * torch.exp(v.K_offset - v.K_slope / v.T)
-    rate = v.k0 * torch.exp(-v.Ea * v.f_Ea / (v.R * v.T)) * (v.CO * v.H2O - reverse)
-    dilution = v.q / v.V
-    return {
-        "CO": dilution * (v.CO_feed - v.CO) - rate,
-        "H2O": dilution * (v.H2O_feed - v.H2O) - rate,
-        "CO2": dilution * (v.CO2_feed - v.CO2) + rate,
-        "H2": dilution * (v.H2_feed - v.H2) + rate,
-        "T": dilution * (v.T_feed - v.T) - v.dH * rate / v.rho_Cp + v.UA * v.f * (v.Tc - v.T) / (v.V * v.rho_Cp),
-    }
+    rates, feed, tank = {}, (v.CO_feed, v.H2O_feed, v.CO2_feed, v.H2_feed, v.T_feed), 0
+    while hasattr(v, f"T_{tank}"):
+        names = [f"{name}_{tank}" for name in SPECIES]
+        co, h2o, co2, h2, kelvin = state = [getattr(v, name) for name in names]
+        reverse = co2 * h2 * torch.exp(v.K_offset - v.K_slope / kelvin)
+        rate = v.k0 * torch.exp(-v.Ea * v.f_Ea / (v.R * kelvin)) * (co * h2o - reverse)
+        heating = -v.dH * rate / v.rho_Cp + v.UA * v.f * (v.Tc - kelvin) / (v.V * v.rho_Cp)
+        for name, inlet, inside, source in zip(names, feed, state, (-rate, -rate, rate, rate, heating), strict=True):
+            rates[name] = v.q / v.V * (inlet - inside) + source
+        feed, tank = state, tank + 1
+    return rates
 
 
 def hazard(run):
-    return {"overheating": (run.T.amax(1) - 650) / 400}
+    return {"overheating": (run.T_0.amax(1) - 650) / 400}

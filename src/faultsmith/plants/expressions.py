@@ -129,6 +129,13 @@ def in_order(results: Iterable[Expression]) -> list[Expression]:
     return list(done)
 
 
+def singular_at(results: Iterable[Expression], divisors: bool) -> set[Expression]:
+    """Return all that the roots, powers and logarithms in `results` depend on, and perhaps the divisors too."""
+    nodes = in_order(results)
+    operands = [node.operands[0] for node in nodes if node.operation in ("sqrt", "pow", "log", "log1p")]
+    return set(in_order(operands + [node.operands[1] for node in nodes if divisors and node.operation == "div"]))
+
+
 # The derivative by each operand, given the result and the operands.
 _SLOPES: dict[str, Callable[..., Sequence[Term]]] = {
     "add": lambda y, a, b: (1, 1),

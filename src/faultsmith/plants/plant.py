@@ -11,7 +11,7 @@ from faultsmith.plants.built_in import programs_of
 from faultsmith.plants.channels import UNLIMITED, Channel, interval, is_number
 from faultsmith.plants.controllers import parse_controller
 from faultsmith.plants.correction import added_rates, entry_values, free_directions
-from faultsmith.plants.expressions import OPERATIONS, ZERO, Expression, apply, clamp, in_order, lift, variables
+from faultsmith.plants.expressions import OPERATIONS, ZERO, Expression, apply, clamp, in_order, lift, singular_at, variables
 from faultsmith.plants.faults import HEALTHY, Fault
 from faultsmith.plants.interpreter import TIME, check_programs, interpreter
 from faultsmith.plants.recording import record_file
@@ -119,13 +119,16 @@ class Plant:
         return {TIME: clamp(values["time"], min=0)} | values
 
     def _run(self, program: str, state: list[Expression], frame: list[Expression]) -> dict[str, Any]:
-        # A solver's trial points may pass a limit, where a root or a logarithm has no value.
-        values = self.named(frame)
-        for each, x in zip(self.states, state, strict=True):
-            values[each.name] = x if each.limits == UNLIMITED else clamp(x, *each.limits)
+        values = self.named(frame) | {each.name: x for each, x in zip(self.states, state, strict=True)}
         for name, shift in zip(self.spec["uncertain"], self._corrections(state, frame), strict=False):
             values[name] = values[name] if shift is ZERO else values[name] * apply("exp", shift)
-        return interpreter(self.programs[program], OPERATIONS)(values)
+        run = interpreter(self.programs[program], OPERATIONS)
+        # A solver's trial points may pass a limit, where a root, a logarithm or a quotient has no value.
+        delicate = singular_at(map(lift, run(values).values()), divisors=True)
+        for each, x in zip(self.states, state, strict=True):
+            if x in delicate and each.limits != UNLIMITED:
+                values[each.name] = clamp(x, *each.limits)
+        return run(values)
 
     def _corrections(self, state: list[Expression], frame: list[Expression]) -> list[Expression]:
         if not self.spec.get("correction"):

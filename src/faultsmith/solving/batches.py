@@ -14,26 +14,22 @@ SHARE = 5000  # rows that a thread takes at a time: a millisecond or two of work
 
 def solve_runs(
     machine: Machine, frame: np.ndarray, values: np.ndarray, conditions: np.ndarray, start: int
-) -> np.ndarray:
+) -> tuple[np.ndarray, int]:
     """Return runs (run, row, state + input) solved on from row `start`, under `conditions` (run, condition).
 
-    The states of a run that cannot be solved are NaN.
+    The number of runs that cannot be solved is returned too. Their states are NaN.
     """
     solved, arguments = np.empty(values.shape), _arguments(machine, values, conditions, start)
 
-    def work(part: slice) -> None:
-        _solve(
-            *arguments, frame.copy(), np.empty(len(machine.plant.states)), values[part], conditions[part], solved[part]
-        )
+    def work(given: np.ndarray, settings: np.ndarray, results: np.ndarray) -> int:
+        return _solve(*arguments, frame.copy(), np.empty(len(machine.plant.states)), given, settings, results)
 
     size = -(-SHARE // values.shape[1])
-    parts = [slice(first, first + size) for first in range(0, len(values), size)]
-    if len(parts) < 2 or (threads := thread_count()) == 1:
-        work(slice(None))
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(work, parts))
-    return solved
+    if len(values) <= size or (threads := thread_count()) == 1:
+        return solved, work(values, conditions, solved)
+    edges = range(size, len(values), size)
+    with ThreadPoolExecutor(threads) as pool:
+        return solved, sum(pool.map(work, *(np.split(whole, edges) for whole in (values, conditions, solved))))
 
 
 def explain_run(machine: Machine, frame: np.ndarray, values: np.ndarray, conditions: np.ndarray, start: int) -> str:
@@ -61,9 +57,9 @@ def _solve(
     values: np.ndarray,
     conditions: np.ndarray,
     solved: np.ndarray,
-) -> None:
-    """Leave in `state` and `frame` where the last run stopped."""
-    states, count = len(state), values.shape[2] - len(state)
+) -> int:
+    """Return how many runs fail, and leave in `state` and `frame` where the last one stopped."""
+    states, count, failures = len(state), values.shape[2] - len(state), 0
     trial, inputs, history = np.empty(states + 1), np.empty(count), np.empty((code.history_rows, count))
     for run in range(len(values)):
         for index in range(conditions.shape[1]):
@@ -75,16 +71,18 @@ def _solve(
                 history[row, index] = values[run, 0, states + index]
         wanted = code.dt
         for row in range(values.shape[1]):
-            if row > start and not np.isnan(wanted):
+            if row and not np.isnan(wanted):
                 apply_inputs(code, frame, history, inputs)
+            if row > start and not np.isnan(wanted):
                 frame[code.clock] = (row - 1) * code.dt
                 wanted = advance(code, state, frame, code.dt, wanted, trial)
-            elif 0 < row <= start:
-                apply_inputs(code, frame, history, inputs)
             for index in range(states):
                 solved[run, row, index] = state[index] if row > start else values[run, row, index]
             for index in range(count):
                 solved[run, row, states + index] = inputs[index] = values[run, row, states + index]
-        for row in range(values.shape[1] if np.isnan(wanted) else 0):
-            for index in range(states):
-                solved[run, row, index] = np.nan
+        if np.isnan(wanted):
+            failures += 1
+            for row in range(values.shape[1]):
+                for index in range(states):
+                    solved[run, row, index] = np.nan
+    return failures

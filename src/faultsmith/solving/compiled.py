@@ -21,7 +21,7 @@ from faultsmith.plants.expressions import (
     where,
 )
 from faultsmith.plants.plant import Plant
-from faultsmith.solving.native import Library, call, kernel
+from faultsmith.solving.native import Library, call, inner_kernel
 from faultsmith.solving.rosenbrock import rodas4_step
 from faultsmith.solving.switches import Softened
 
@@ -62,7 +62,9 @@ class Machine:
 
     def __init__(self, plant: Plant, strict: bool = False) -> None:
         blank = plant.spec | {"constants": dict.fromkeys(plant.spec["constants"], 1.0), "programs": plant.programs}
-        self.plant, self._library = plant, _library(json.dumps({key: blank.get(key, {}) for key in _STRUCTURE.split()}))
+        firm = tuple((strict and not each.saturates) or each.limits == UNLIMITED for each in plant.states)
+        self.plant = plant
+        self._library = _library(json.dumps({key: blank.get(key, {}) for key in _STRUCTURE.split()}), firm)
         delays = [plant.delays.get(each.name) for each in plant.inputs]
         given = [np.abs(plant.spec["conditions"].get(name, plant.constants[name])).max() for name in delays if name]
         if (longest := max(given, default=-1)) > MOST_DELAYED_ROWS * plant.dt:
@@ -78,7 +80,7 @@ class Machine:
             history_rows=1 if longest < 0 else int(LONGEST_DELAY * longest / plant.dt) + 8,
             clock=plant.slots.index("time"),
             most_steps=int(min(plant.spec["solver"]["max_steps"], 2**31)),
-            strict=np.array([(strict and not each.saturates) or each.limits == UNLIMITED for each in plant.states]),
+            strict=np.array(firm),
         )
 
     def frame(self, rtol: float | None = None) -> np.ndarray:
@@ -121,8 +123,12 @@ _STRUCTURE = (
 
 
 @lru_cache(maxsize=16)
-def _library(structure: str) -> Library:
-    plant = Plant(json.loads(structure))
+def _library(structure: str, strict: tuple[bool, ...]) -> Library:
+    return Library(lambda: plant_functions(Plant(json.loads(structure)), strict), f"{strict} {structure}")
+
+
+def plant_functions(plant: Plant, strict: tuple[bool, ...]) -> dict[str, list[Expression]]:
+    """Return the functions that `Compiled` lists, as expressions."""
     state, frame = variables(0, len(plant.states)), variables(1, len(plant.slots) + 2)
     uncertain = state + frame[len(plant.inputs) :][: len(plant.disturbances)]
     rates, outputs = plant.rates(state, frame), plant.observe(state, frame)
@@ -132,7 +138,7 @@ def _library(structure: str) -> Library:
         "outputs": outputs,
         "sensing": sensors + _dense(sensors, uncertain),
     }
-    return Library(_stepping(plant, rates, state, frame) | functions | _controls(plant, frame))
+    return _stepping(plant, strict, rates, state, frame) | functions | _controls(plant, frame)
 
 
 def _dense(results: list[Expression], by: list[Expression]) -> list[Expression]:
@@ -140,7 +146,7 @@ def _dense(results: list[Expression], by: list[Expression]) -> list[Expression]:
 
 
 def _stepping(
-    plant: Plant, rates: list[Expression], state: list[Expression], frame: list[Expression]
+    plant: Plant, strict: tuple[bool, ...], rates: list[Expression], state: list[Expression], frame: list[Expression]
 ) -> dict[str, list[Expression]]:
     step, rtol, clock = frame[-2], frame[-1], frame[plant.slots.index("time")]
     floors = negligible(plant.states, plant.spec["solver"])
@@ -149,8 +155,8 @@ def _stepping(
     soft = Softened(rates, state + timed, tolerances + [lift(BRIEFEST * plant.dt) for _ in timed])
 
     def resting(point: list[Expression]) -> list[Expression]:
-        free = zip(soft(point), state, plant.states, strict=True)
-        return [rate if each.limits == UNLIMITED else _rest(rate, x, *each.limits) for rate, x, each in free]
+        free = zip(soft(point), state, plant.states, strict, strict=True)
+        return [rate if firm else _rest(rate, x, *each.limits) for rate, x, each, firm in free]
 
     reached, errors = rodas4_step(lambda point: resting(point) + [ONE] * len(timed), state + timed, step)
     # Between two edges a pulse can hide from every stage.
@@ -185,7 +191,7 @@ def _controls(plant: Plant, frame: list[Expression]) -> dict[str, list[Expressio
     return {"start": start, "control": [values[each.name] for each in plant.inputs] + memory}
 
 
-@kernel
+@inner_kernel
 def advance(
     code: Compiled, state: np.ndarray, frame: np.ndarray, span: float, wanted: float, trial: np.ndarray
 ) -> float:
@@ -222,7 +228,7 @@ def advance(
     return np.nan
 
 
-@kernel
+@inner_kernel
 def apply_inputs(code: Compiled, frame: np.ndarray, history: np.ndarray, inputs: np.ndarray) -> None:
     """Put this row's `inputs` into `history` (row, input), newest first, and what now acts into the frame.
 

@@ -77,12 +77,12 @@ class Dynamics:
         with torch.set_grad_enabled(tracked := torch.is_grad_enabled() and not damped):
             nudge = torch.finfo(state.dtype).eps ** 0.5 * (state.detach().abs() + self.scale)
             nudged = state[:, None].repeat(1, count + 1, 1)
-            nudged.diagonal().add_(nudge.T)
+            nudged.flatten(0, 1)[:: count + 2].add_(nudge)
             rates = self.derivative(nudged.flatten(1), self.drive.repeat(1, count + 1)).unflatten(1, (count + 1, -1))
             matrix = (rates[:, -1:] - rates[:, :-1]).div_(nudge)
             if damped:
-                matrix *= matrix.diagonal().T >= 0
-            matrix.diagonal().T.add_(shift)
+                matrix *= (matrix.flatten(0, 1)[:: count + 1] >= 0).to(matrix)
+            matrix.flatten(0, 1)[:: count + 1].add_(shift)
             inverse = torch.linalg.inv_ex(matrix.permute(2, 0, 1))[0].permute(1, 2, 0) if tracked else _invert(matrix)
         return lambda vector: (inverse * vector).sum(1)
 

@@ -6,16 +6,24 @@ compiled once for each installation.
 """
 
 import ctypes
+import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.extending import intrinsic
 
 from faultsmith.plants.expressions import Expression, in_order
+from faultsmith.solving.cache import digest, keep, private_folder, recall
 
+Functions = Mapping[str, Sequence[Expression]]
+WORTH_KEEPING = 30_000  # bytes of code; less compiles in a fraction of a second
+MOST_OPTIMISED = 60_000  # instructions; LLVM's optimiser takes a second for 15,000, and its plain compiler a tenth
 DOUBLE = ir.DoubleType()
 SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * 3)  # two arguments, and the results
 _INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "neg": "fneg"}
@@ -23,30 +31,93 @@ _COMPARISONS = {"lt": "<", "le": "<="}
 _INTRINSICS = {"abs": "llvm.fabs.f64", "sqrt": "llvm.sqrt.f64", "floor": "llvm.floor.f64"}
 _LIBRARY = ("pow", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "atan", "erf")
 
-kernel: Callable[[Any], Any] = numba.njit(cache=True, nogil=True, error_model="numpy")
+_SOURCES: dict[str, str] = {}  # for each module with kernels, a digest of all that they are compiled from
+
+
+def kernel(function: Any, **options: Any) -> Any:
+    """Compile a function with numba on first use, and keep the result until it or a kernel that it imports changes.
+
+    Numba's own cache looks at one file, and fails on import where there is nowhere to write.
+    """
+    if function.__module__ not in _SOURCES:
+        _SOURCES[function.__module__] = _source_digest(function.__globals__)
+    folder, usual = private_folder(), numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = folder and str(folder / "kernels" / _SOURCES[function.__module__][:16])  # type: ignore[attr-defined]
+    try:
+        return numba.njit(function, cache=bool(folder), nogil=True, error_model="numpy", **options)
+    finally:
+        numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+
+
+# For a kernel that is called for every row, and makes no array. Counting references would cost more than its work.
+inner_kernel: Callable[[Any], Any] = partial(kernel, _nrt=False, forceinline=True)
+
+
+def _source_digest(namespace: Mapping[str, Any]) -> str:
+    parts = [Path(__file__).read_bytes(), Path(namespace["__file__"]).read_bytes()]
+    for value in namespace.values():
+        if isinstance(value, int | float | tuple):  # numba takes it as a constant
+            parts.append(repr(value).encode())
+        elif (home := getattr(value, "__module__", None)) in _SOURCES:
+            parts.append(_SOURCES[home].encode())
+    return digest(*parts)
 
 
 class Library:
-    """Compiled functions of two float64 arrays, each of which fills a third. `addresses` live as long as this does."""
+    """Compiled functions of two float64 arrays, each of which fills a third. `addresses` live as long as this does.
 
-    def __init__(self, functions: Mapping[str, Sequence[Expression]]) -> None:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        module = ir.Module()
-        for index, results in enumerate(functions.values()):
-            _emit(ir.Function(module, SIGNATURE, f"f{index}"), results)
-        machine = binding.Target.from_default_triple().create_target_machine(
-            cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=2, jit=True
-        )
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+    With a `description`, which must fix the functions, they may be given as a callable: a large library is then kept
+    on disk, and not built again.
+    """
+
+    def __init__(self, functions: Functions | Callable[[], Functions], description: str | None = None) -> None:
+        key = description and digest(description.encode(), _compiler_digest().encode())
+        if not (entry := key and recall(key)):
+            built = functions() if callable(functions) else functions
+            source = assemble(built)
+            target = _target(optimised=source.count("\n") <= MOST_OPTIMISED)
+            entry = json.dumps(list(built)).encode() + b"\n" + target.emit_object(binding.parse_assembly(source))
+            if key and len(entry) > WORTH_KEEPING:
+                keep(key, entry)
+        names, _, code = entry.partition(b"\n")
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _target())
+        self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
-        self.addresses = {name: self._engine.get_function_address(f"f{index}") for index, name in enumerate(functions)}
+        self.addresses = {
+            name: self._engine.get_function_address(f"f{index}") for index, name in enumerate(json.loads(names))
+        }
 
     def evaluate(self, name: str, first: np.ndarray, second: np.ndarray, size: int) -> np.ndarray:
         """Call one of the functions from Python, and return its `size` results."""
         arrays = np.ascontiguousarray(first, float), np.ascontiguousarray(second, float), np.empty(size)
         ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)(self.addresses[name])(*(each.ctypes.data for each in arrays))
         return arrays[2]
+
+
+def assemble(functions: Functions) -> str:
+    """Return the functions as LLVM is given them: operations on numbers, under names that count up."""
+    module = ir.Module()
+    module.triple = binding.get_process_triple()
+    for index, results in enumerate(functions.values()):
+        _emit(ir.Function(module, SIGNATURE, f"f{index}"), results)
+    return str(module)
+
+
+def _target(optimised: bool = True) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    return binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=2 * optimised, jit=True
+    )
+
+
+@cache
+def _compiler_digest() -> str:
+    """Name all that decides the code besides the plant: our source, LLVM and the processor."""
+    package = Path(__file__).parents[1]
+    files = sorted(file for folder in ("plants", "solving") for file in (package / folder).glob("*.py"))
+    host = [llvmlite.__version__, binding.get_process_triple(), binding.get_host_cpu_features().flatten()]
+    return digest(json.dumps(host).encode(), *(file.read_bytes() for file in files))
 
 
 def _emit(function: ir.Function, results: Sequence[Expression]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from faultsmith.plants.expressions import Expression, apply, finite_or_zero, jacobian
+from faultsmith.plants.expressions import Expression, Term, apply, finite_or_zero, jacobian, lift, singular_at
 
 # Hairer and Wanner's RODAS tableau, in the form that needs no product with the Jacobian.
 GAMMA = 0.25
@@ -27,7 +27,8 @@ Vector = list[Expression]
 def rodas4_step(rates: Callable[[Vector], Vector], state: Vector, step: Expression) -> tuple[Vector, Vector]:
     """Return the state after `step`, and the estimate of its error."""
     first, pace = rates(state), 1 / step
-    matrix = [{column: -finite_or_zero(slope) for column, slope in row.items()} for row in jacobian(first, state)]
+    finite = lift if singular_at(first, divisors=False).isdisjoint(state) else finite_or_zero
+    matrix = [{column: -finite(slope) for column, slope in row.items()} for row in jacobian(first, state)]
     for index, row in enumerate(matrix):
         row[index] = pace / GAMMA + row.get(index, 0)
     diagonal = [row[index] for index, row in enumerate(matrix)]
@@ -35,14 +36,14 @@ def rodas4_step(rates: Callable[[Vector], Vector], state: Vector, step: Expressi
     stages, point = [solve(first)], state
     for index, coupling in enumerate(COUPLING_WEIGHTS):
         last = index == len(STAGE_WEIGHTS)
-        point = _add(point, stages[-1]) if last else _add(state, _combine(STAGE_WEIGHTS[index], stages))
+        point = _add(point, stages[-1]) if last else _combine((1, *STAGE_WEIGHTS[index]), [state, *stages])
         found = rates(point)
-        stages.append(solve(_add(found, [pace * each for each in _combine(coupling, stages)])))
+        stages.append(solve(_add(_combine([pace * each for each in coupling], stages), found)))
     # A step that leaves a steep place barely moves, and its estimate is damped as much. So undo what damping has gone.
     errors = []
     for index, row in enumerate(jacobian(found, point)):
         damping = pace / GAMMA + apply("abs", row.get(index, 0))
-        lost = apply("max", finite_or_zero(diagonal[index] / damping), TRUSTED) if index in row else TRUSTED
+        lost = apply("max", finite(diagonal[index] / damping), TRUSTED) if index in row else TRUSTED
         errors.append(stages[-1][index] * (lost * (1 / TRUSTED)))
     return _add(point, stages[-1]), errors
 
@@ -51,7 +52,7 @@ def _add(first: Vector, second: Vector) -> Vector:
     return [a + b for a, b in zip(first, second, strict=True)]
 
 
-def _combine(weights: Sequence[float], stages: Sequence[Vector]) -> Vector:
+def _combine(weights: Sequence[Term], stages: Sequence[Vector]) -> Vector:
     return [sum(w * part for w, part in zip(weights, parts, strict=True)) for parts in zip(*stages, strict=True)]  # type: ignore[misc]
 
 
@@ -68,6 +69,7 @@ def _factorise(rows: list[dict[int, Expression]]) -> Callable[[Vector], Vector]:
             for column, entry in rows[pivot].items():
                 rows[row][column] = rows[row].get(column, 0) - factor * entry
         pivots.append((pivot, inverse, factors))
+    order = {pivot: place for place, (pivot, _, _) in enumerate(pivots)}
 
     def solve(vector: Vector) -> Vector:
         vector = list(vector)
@@ -75,7 +77,10 @@ def _factorise(rows: list[dict[int, Expression]]) -> Callable[[Vector], Vector]:
             for row, factor in factors.items():
                 vector[row] -= factor * vector[pivot]
         for pivot, inverse, _ in reversed(pivots):
-            vector[pivot] = (vector[pivot] - sum(entry * vector[at] for at, entry in rows[pivot].items())) * inverse
+            vector[pivot] *= inverse
+            # What was found last comes last, so that the processor need not wait for it.
+            for at in sorted(rows[pivot], key=order.__getitem__, reverse=True):
+                vector[pivot] -= rows[pivot][at] * inverse * vector[at]
         return vector
 
     return solve

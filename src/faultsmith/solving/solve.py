@@ -1,5 +1,6 @@
 """Solve a process's equations along runs: in machine code, or through torchdiffeq where gradients are wanted."""
 
+from operator import attrgetter
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,6 +15,7 @@ from faultsmith.solving.compiled import Machine
 
 CHUNK = 8192  # runs that are worth holding at once
 
+_WANTS_GRADIENT = attrgetter("requires_grad")
 _COMPILED: WeakKeyDictionary[Process, tuple[Machine, np.ndarray, slice]] = WeakKeyDictionary()
 
 
@@ -25,32 +27,37 @@ def replay(
     Time is 0 at the first row, and a delayed input has its first value before that. The states of a run that cannot be
     solved are NaN. `tighten` divides the tolerances. Each group of `together` neighbours shares its steps.
     """
-    if together > 1 or not _compiles(process, values, conditions):
-        from faultsmith.solving.differentiable import solve_tensors  # torchdiffeq is slow to import
-
-        return solve_tensors(process, values, conditions, tighten, together, start)
-    return _like(values, solve_runs(*_arguments(process, values, conditions, tighten), start))
+    return _replay(process, values, conditions, tighten, together, start)[0]
 
 
 def solve(process: Process, values: Tensor, conditions: Tensor, start: int = 0) -> Tensor:
     """As `replay`, but a run that cannot be solved is an error, which names the state and the time."""
-    solved = replay(process, values, conditions, start=start)
-    if not (failed := np.isnan(solved.numpy(force=True)[:, -1, 0])).any():
+    solved, failures = _replay(process, values, conditions, 1.0, 1, start)
+    if not failures:
         return solved
-    settings, first = process.spec["solver"], slice(failed.argmax(), failed.argmax() + 1)
-    machine, frame, *run = _arguments(process, values[first], conditions[first], 1.0)
-    if np.isnan(solve_runs(machine, frame, run[0], run[1], start)[0, -1, 0]):
-        cause = f"in the first, {explain_run(machine, frame, run[0], run[1], start)}"
+    settings, first = process.spec["solver"], solved[:, -1, 0].isnan().nonzero()[0]
+    arguments = *_arguments(process, values[first], conditions[first], 1.0), start
+    if solve_runs(*arguments)[1]:
+        cause = f"in the first, {explain_run(*arguments)}"
     else:
         cause = f"they need more than process.solver.max_steps={settings['max_steps']}. Stiff equations and switches "
         cause += "need method=rodas4, and switches a solve without gradients"
-    raise NumericalError(f"{settings['method']} could not solve {failed.sum()} of {len(solved)} runs: {cause}")
+    raise NumericalError(f"{settings['method']} could not solve {failures} of {len(solved)} runs: {cause}")
 
 
-def _compiles(process: Process, values: Tensor, conditions: Tensor) -> bool:
+def _replay(
+    process: Process, values: Tensor, conditions: Tensor, tighten: float, together: int, start: int
+) -> tuple[Tensor, int]:
     sources = (values, conditions, *process.constants.values())
-    tracked = torch.is_grad_enabled() and any(source.requires_grad for source in sources)
-    return process.spec["solver"]["method"] == "rodas4" and not tracked
+    tracked = torch.is_grad_enabled() and any(map(_WANTS_GRADIENT, sources))
+    if tracked or together > 1 or process.spec["solver"]["method"] != "rodas4":
+        from faultsmith.solving.differentiable import solve_tensors  # torchdiffeq is slow to import
+
+        solved = solve_tensors(process, values, conditions, tighten, together, start)
+        return solved, int(solved[:, -1, 0].isnan().sum())
+    array, failures = solve_runs(*_arguments(process, values, conditions, tighten), start)
+    solved = torch.from_numpy(array)
+    return solved if values.is_cpu and values.dtype is torch.float64 else solved.to(values), failures
 
 
 def _arguments(
@@ -62,15 +69,10 @@ def _arguments(
         machine, clock = Machine(plant, strict=True), plant.slots.index("time")
         known = _COMPILED[process] = machine, machine.frame(), slice(clock - len(process.constants), clock)
     machine, frame, constants = known[0], known[1].copy(), known[2]
-    frame[constants] = [each.item() for each in process.constants.values()]
+    frame[constants] = list(map(Tensor.item, process.constants.values()))
     frame[-1] /= tighten
     return machine, frame, _array(values), _array(conditions)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True), float)
-
-
-def _like(model: Tensor, array: np.ndarray) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor if model.is_cpu and model.dtype is torch.float64 else tensor.to(model)

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from faultsmith.errors import InputError
 from faultsmith.plants.faults import Fault
 from faultsmith.solving.compiled import Compiled, Machine, advance, apply_inputs
-from faultsmith.solving.native import call, kernel
+from faultsmith.solving.native import call, inner_kernel, kernel
 
 NOWHERE, IN_FRAME, IN_SENSOR, IN_ACTUATOR = range(4)
 
@@ -41,6 +42,16 @@ class Run(NamedTuple):
 
 def run_scenario(machine: Machine, scenario: Scenario, frame: np.ndarray | None = None) -> Run:
     """Solve a scenario, by default with the plant's own constants."""
+    return _solve(machine, scenario, frame)[0]
+
+
+def explain_scenario(machine: Machine, scenario: Scenario, frame: np.ndarray | None = None) -> str:
+    """Say where and why a scenario cannot be solved."""
+    return machine.explain(*_solve(machine, scenario, frame)[1:])
+
+
+def _solve(machine: Machine, scenario: Scenario, frame: np.ndarray | None) -> tuple[Run, np.ndarray, np.ndarray]:
+    """Return the run, and the state and the frame where it stopped."""
     plant, fault, rows = machine.plant, scenario.fault, len(scenario.spans)
     place, target, action = NOWHERE, 0, np.empty((0, 3))
     if fault and scenario.course is not None:
@@ -53,11 +64,16 @@ def run_scenario(machine: Machine, scenario: Scenario, frame: np.ndarray | None 
     tables = [np.empty((0, 0)) if table is None else np.ascontiguousarray(table, float) for table in given]
     frame = machine.frame() if frame is None else frame.copy()
     state, spans = np.array(scenario.start, float), np.ascontiguousarray(scenario.spans, float)
+    widths = len(plant.inputs), len(plant.disturbances), len(plant.channels), len(plant.states)
+    shapes = [(table.shape, (rows, width)) for table, width in zip(given, widths, strict=True) if table is not None]
+    shapes += [(state.shape, widths[-1:]), (frame.shape, (len(plant.slots) + 2,)), (len(action), rows * bool(place))]
+    if not rows or any(found != wanted for found, wanted in shapes):  # the kernel checks no index
+        raise InputError("the scenario's tables do not fit the plant, or each other")
     _run(machine.code, frame, state, spans, *tables, float(scenario.pull), place, target, action, *run)
-    return run
+    return run, state, frame
 
 
-@kernel
+@inner_kernel
 def _distort(value: float, last: float, action: np.ndarray, row: int) -> float:
     return last if action[row, 2] and row else value * action[row, 0] + action[row, 1]
 

@@ -119,17 +119,20 @@ class DampedEuler(_Method):
 
     def integrate(self, times: Tensor) -> Tensor:
         """Return the states (2, state, batch) at both ends of the interval."""
-        system, process = self.system, self.system.process
-        dynamics = Dynamics(system.derivative, system.drive[:, 0].T.contiguous(), system.scale)
+        system, count, pace = self.system, self.start.shape[1], self.steps / self.system.process.dt
 
-        def march(steps: int) -> Tensor:
-            state = self.start.clamp(self.floor, self.ceiling)
+        def march(state: Tensor, drive: Tensor, shift: Tensor | float, steps: int) -> Tensor:
+            dynamics = Dynamics(system.derivative, drive, system.scale)
             for _ in range(steps):
-                solve = dynamics.resolvent(state, steps / process.dt, damped=True)
+                solve = dynamics.resolvent(state, shift, damped=True)
                 state = (state + solve(dynamics(state))).clamp(self.floor, self.ceiling)
             return state
 
-        return torch.stack([self.start, 2 * march(self.steps) - march(self.steps // 2)])
+        # The fine and the coarse march go side by side while both last, since an operation's cost is mostly fixed.
+        start, drive = self.start.clamp(self.floor, self.ceiling), system.drive[:, 0].T.contiguous()
+        shifts = torch.cat([start.new_full((count,), pace), start.new_full((count,), pace / 2)])
+        halfway, coarse = march(start.repeat(1, 2), drive.repeat(1, 2), shifts, self.steps // 2).split(count, dim=1)
+        return torch.stack([self.start, 2 * march(halfway, drive, pace, self.steps // 2) - coarse])
 
 
 SOLVERS.update(rodas4=Rodas4, damped_euler=DampedEuler)

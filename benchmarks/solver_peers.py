@@ -79,7 +79,9 @@ Text.__neg__ = lambda a: Text(f"-({a})")
 def diffsol(rates, states, drives, times, tolerance, method="bdf", matrix="nalgebra_dense"):
     import pydiffsol
 
-    state, drive = ([Text(f"{letter}{index}") for index in range(count)] for letter, count in (("x", states), ("p", drives)))
+    state, drive = (
+        [Text(f"{letter}{index}") for index in range(count)] for letter, count in (("x", states), ("p", drives))
+    )
     code = f"""
         in_i {{ {", ".join(f"{name} = 1" for name in [*(f"first{each}" for each in state), *drive])} }}
         u_i {{ {", ".join(f"{each} = first{each}" for each in state)} }}
@@ -98,7 +100,9 @@ def diffrax_hold(rates, times, tolerance, method):
     term = diffrax.ODETerm(lambda _, state, drive: jax.numpy.stack(rates(state, drive, jax.numpy.exp)))
     options = {"saveat": diffrax.SaveAt(ts=times), "stepsize_controller": diffrax.PIDController(tolerance, tolerance)}
     solver = getattr(diffrax, method)()
-    return lambda state, drive: diffrax.diffeqsolve(term, solver, 0, times[-1], None, state, drive, throw=False, **options).ys
+    return lambda state, drive: (
+        diffrax.diffeqsolve(term, solver, 0, times[-1], None, state, drive, throw=False, **options).ys
+    )
 
 
 def diffrax(rates, states, drives, times, tolerance):

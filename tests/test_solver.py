@@ -71,6 +71,27 @@ def test_gradients_match_finite_differences():
     torch.testing.assert_close(gradient, expected, rtol=5e-3, atol=5e-3)
 
 
+@pytest.mark.parametrize("corrected", [False, True])
+def test_the_compiled_and_the_differentiable_path_agree(process, runs, corrected):
+    if corrected:
+        factors = [[0, 0, 0], [5, 0, 0], [10, 15, 0], [14, 14, 14]]
+        weights = np.random.default_rng(0).normal(0, 0.02, (len(process.uncertain) + 2, len(factors)))
+        middle = [1, 2, 1, 1, 600, 425, 110, 0.7, 1.4]
+        form = {"middle": middle, "reach": [each / 3 for each in middle], "factors": factors}
+        process = process.replace(correction=form | {"weights": weights.tolist()})
+    values, conditions = runs.values[:6, 8:13], runs.conditions[:6]
+    compiled = replay(process, values, conditions, tighten=30)
+    tracked = replay(process, values.clone().requires_grad_(), conditions, tighten=30)
+    assert tracked.requires_grad
+    torch.testing.assert_close(compiled, tracked.detach(), rtol=1e-5, atol=1e-4)
+    assert ((compiled - values).abs().max() > 0.5) == corrected
+
+
+def test_threads_change_no_run(process, runs, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert solve(process, runs.values.repeat(5, 1, 1), runs.conditions.repeat(5, 1)).equal(runs.values.repeat(5, 1, 1))
+
+
 def test_a_run_does_not_depend_on_its_batch(process, runs):
     torch.testing.assert_close(
         solve(process, runs.values[7:8], runs.conditions[7:8]), runs.values[7:8], rtol=1e-9, atol=1e-9
@@ -108,7 +129,7 @@ def test_a_failed_run_is_nan_and_spares_its_neighbours(process, runs):
     solved = replay(process, values, runs.conditions[:3])
     assert solved[1, :, :5].isnan().all()
     torch.testing.assert_close(solved[[0, 2]], runs.values[[0, 2]])
-    with pytest.raises(NumericalError, match="1 of 3"):
+    with pytest.raises(NumericalError, match="1 of 3 runs: in the first, Tc has no value at time 4 min"):
         solve(process, values, runs.conditions[:3])
 
 

@@ -55,7 +55,9 @@ class Fault:
             return cls(name, place, target, kind)
         size = interval(f"the size of fault {name}", spec.get("size"))
         fault = cls(name, place, target, kind, size, bool(spec.get("either_sign")))
-        fault.checked(size[1] or size[0])
+        for end in [each for each in size if each] or [0]:
+            fault.checked(end)
+            fault.checked(-end if fault.either_sign else end)
         return fault
 
     def checked(self, size: float) -> float:
@@ -64,6 +66,8 @@ class Fault:
             raise InputError(f"fault {self.name} acts on nothing: its size is 0")
         if self.kind in ("loss", "weak") and size > 1:
             raise InputError(f"the size of fault {self.name} is the share that is lost, so at most 1, not {size:g}")
+        if self.kind == "gain" and size < -1:
+            raise InputError(f"the size of fault {self.name} is a share, and {size:g} would turn {self.target}'s sign")
         return size
 
     def draw_size(self, rng: np.random.Generator) -> float:

@@ -11,7 +11,17 @@ from faultsmith.plants.built_in import programs_of
 from faultsmith.plants.channels import UNLIMITED, Channel, interval, is_number
 from faultsmith.plants.controllers import parse_controller
 from faultsmith.plants.correction import added_rates, entry_values, free_directions
-from faultsmith.plants.expressions import OPERATIONS, ZERO, Expression, apply, clamp, in_order, lift, singular_at, variables
+from faultsmith.plants.expressions import (
+    OPERATIONS,
+    ZERO,
+    Expression,
+    apply,
+    clamp,
+    in_order,
+    lift,
+    singular_at,
+    variables,
+)
 from faultsmith.plants.faults import HEALTHY, Fault
 from faultsmith.plants.interpreter import TIME, check_programs, interpreter
 from faultsmith.plants.recording import record_file

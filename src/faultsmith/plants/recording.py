@@ -20,7 +20,7 @@ def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
     path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
     try:
         with fresh_imports(Path(path).parent):
-            programs = _record_functions(runpy.run_path(path), spec)
+            programs = record_functions(runpy.run_path(path), spec)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:  # the user's code can fail in any way
@@ -34,7 +34,8 @@ def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
     return spec | {"programs": programs}
 
 
-def _record_functions(functions: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, Program]:
+def record_functions(functions: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, Program]:
+    """Record those of a file's `functions` that the spec asks for."""
     channels, constants = [*spec["states"], *spec["inputs"]], [*spec["conditions"], *spec["constants"]]
     if "equations" not in functions and spec["uncertain"] and not spec.get("outputs"):
         raise InputError("it must define equations(v), since the process has uncertain constants")

@@ -10,7 +10,7 @@ from faultsmith.plants.faults import Fault
 from faultsmith.plants.plant import Plant
 from faultsmith.solving.compiled import Machine
 from faultsmith.solving.native import kernel
-from faultsmith.solving.stepper import Run, Scenario, run_scenario
+from faultsmith.solving.stepper import Run, Scenario, explain_scenario, run_scenario
 
 SETTLING = 200  # rows that are solved before a record begins
 SLEW = 0.1  # of the time between moves: how long an input with `moves_every` takes to cross its range
@@ -28,12 +28,11 @@ def simulate_record(
     plant = machine.plant
     scenario = draw_scenario(plant, SETTLING + rows, rng)
     scenario = replace(scenario, fault=fault, course=None if course is None else np.r_[np.zeros(SETTLING), course])
-    run = run_scenario(machine, scenario if noise else replace(scenario, noise=None))
+    scenario, frame = scenario if noise else replace(scenario, noise=None), machine.frame()
+    frame[machine.code.clock] = -SETTLING * plant.dt
+    run = run_scenario(machine, scenario, frame)
     if not np.isfinite(run.truth[-1]).all():
-        row = int(np.isfinite(run.truth).all(1).argmin())
-        states = ", ".join(f"{each.name} = {x:.4g}" for each, x in zip(plant.states, run.truth[row - 1], strict=False))
-        when = f"at time {(row - SETTLING) * plant.dt:g}" if row >= SETTLING else "while the plant settles"
-        raise NumericalError(f"the equations cannot be solved {when}" + f", from {states}" * (row > 0))
+        raise NumericalError(f"the equations cannot be solved: {explain_scenario(machine, scenario, frame)}")
     return Run(*(part[SETTLING:] for part in run))
 
 

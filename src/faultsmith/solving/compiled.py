@@ -87,10 +87,14 @@ class Machine:
         """Return the healthy frame, with the process's own relative tolerance or another."""
         return np.array([*self.plant.frame(), self.plant.dt, rtol or self.plant.spec["solver"]["rtol"]])
 
+    def moment(self, frame: np.ndarray) -> str:
+        """Return a frame's time in words."""
+        time = frame[self.code.clock]
+        return f"at time {time:.6g} {self.plant.time_unit}" if time >= 0 else "while the plant settles"
+
     def explain(self, state: np.ndarray, frame: np.ndarray) -> str:
         """Say why `advance` failed, given the state and the frame as it left them."""
-        plant, time = self.plant, frame[self.code.clock]
-        when = f"at time {time:.6g} {plant.time_unit}" if time >= 0 else "while the plant settles"
+        plant, when = self.plant, self.moment(frame)
         given = zip([each.name for each in plant.states] + plant.slots, [*state, *frame], strict=False)
         if missing := [name for name, value in given if not np.isfinite(value)]:
             return f"{missing[0]} has no value {when}"

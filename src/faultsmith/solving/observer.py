@@ -171,6 +171,8 @@ def _filter(
                 frame[index] = inputs[index]
         if not going:
             step[0], covariance[:] = code.dt, 0.0
+            if not np.isfinite(span):
+                frame[code.clock] = 0.0
             for index in range(size):
                 mean[index], covariance[index, index] = setup.first[0, index], setup.first[1, index]
                 if index < states and setup.starts[index] >= 0 and not np.isnan(values[row, setup.starts[index]]):

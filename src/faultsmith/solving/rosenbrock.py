@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from faultsmith.plants.expressions import Expression, Term, apply, finite_or_zero, jacobian, lift, singular_at
+from faultsmith.plants.expressions import Expression, Term, apply, finite_or_zero, jacobian, lift, singular_at, where
 
 # Hairer and Wanner's RODAS tableau, in the form that needs no product with the Jacobian.
 GAMMA = 0.25
@@ -39,12 +39,12 @@ def rodas4_step(rates: Callable[[Vector], Vector], state: Vector, step: Expressi
         point = _add(point, stages[-1]) if last else _combine((1, *STAGE_WEIGHTS[index]), [state, *stages])
         found = rates(point)
         stages.append(solve(_add(_combine([pace * each for each in coupling], stages), found)))
-    # A step that leaves a steep place barely moves, and its estimate is damped as much. So undo what damping has gone.
-    errors = []
+    # A step that leaves a steep place barely moves, and its estimate is damped as much. Then undo the damping.
+    errors = list(stages[-1])
     for index, row in enumerate(jacobian(found, point)):
-        damping = pace / GAMMA + apply("abs", row.get(index, 0))
-        lost = apply("max", finite(diagonal[index] / damping), TRUSTED) if index in row else TRUSTED
-        errors.append(stages[-1][index] * (lost * (1 / TRUSTED)))
+        if index in row:
+            stale = apply("lt", TRUSTED * (pace / GAMMA + apply("abs", row[index])), diagonal[index])
+            errors[index] *= where(stale, diagonal[index] * step * GAMMA, 1)
     return _add(point, stages[-1]), errors
 
 

@@ -47,7 +47,13 @@ def run_scenario(machine: Machine, scenario: Scenario, frame: np.ndarray | None 
 
 def explain_scenario(machine: Machine, scenario: Scenario, frame: np.ndarray | None = None) -> str:
     """Say where and why a scenario cannot be solved."""
-    return machine.explain(*_solve(machine, scenario, frame)[1:])
+    run, state, frame = _solve(machine, scenario, frame)
+    reached = run.truth[np.isfinite(run.truth[:, 0])][-1:]
+    if missing := [
+        name for name, column in zip(machine.plant.names, reached.T, strict=True) if not np.isfinite(column).all()
+    ]:
+        return f"{missing[0]} has no value {machine.moment(frame)}"
+    return machine.explain(state, frame)
 
 
 def _solve(machine: Machine, scenario: Scenario, frame: np.ndarray | None) -> tuple[Run, np.ndarray, np.ndarray]:
@@ -65,6 +71,7 @@ def _solve(machine: Machine, scenario: Scenario, frame: np.ndarray | None) -> tu
     frame = machine.frame() if frame is None else frame.copy()
     state, spans = np.array(scenario.start, float), np.ascontiguousarray(scenario.spans, float)
     widths = len(plant.inputs), len(plant.disturbances), len(plant.channels), len(plant.states)
+    shapes: list[tuple[object, object]]
     shapes = [(table.shape, (rows, width)) for table, width in zip(given, widths, strict=True) if table is not None]
     shapes += [(state.shape, widths[-1:]), (frame.shape, (len(plant.slots) + 2,)), (len(action), rows * bool(place))]
     if not rows or any(found != wanted for found, wanted in shapes):  # the kernel checks no index

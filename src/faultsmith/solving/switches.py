@@ -83,4 +83,6 @@ def _blend(share: Expression, chosen: Expression, otherwise: Expression) -> Expr
     first = where(apply("lt", apply("abs", chosen), 1e300), chosen, otherwise)
     second = where(apply("lt", apply("abs", otherwise), 1e300), otherwise, chosen)
     mixed = second + share * (first - second)
-    return where(apply("le", 1, share), chosen, where(apply("le", share, 0), otherwise, mixed))
+    # This is 0, but gives the ramp's slope to a state that sits at its very end, as an empty tank does.
+    edge = (share - apply("held", share)) * apply("held", first - second)
+    return where(apply("le", 1, share), chosen + edge, where(apply("le", share, 0), otherwise + edge, mixed))

@@ -1,15 +1,20 @@
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from conftest import SMOKE, wgs
+from conftest import SMOKE, STORED, wgs
 from hypothesis import given
 from hypothesis import strategies as st
+from reference import CHANNELS, reactor_hazard, reactor_record
 from sklearn import metrics
 
 import faultsmith
 from faultsmith import InputError, config
-from faultsmith.diagnosis.network import Diagnoser
-from faultsmith.diagnosis.scores import alarm_level, alarm_scores, class_scores, confusion, flagged
+from faultsmith.diagnosis import doubts
+from faultsmith.diagnosis.loading import build_diagnoser
+from faultsmith.diagnosis.scores import alarm_level, alarm_scores, cause_scores, class_scores, confusion, flagged
 from faultsmith.diffusion.scores import distribution_scores
 from faultsmith.plants.hazard import CLASSES, class_counts, hazard_score, severity, thresholds
 from faultsmith.plants.loading import load_process
@@ -25,9 +30,21 @@ def steady(hydrogen, kelvin):
     return values
 
 
+def record(conditions, *inputs, start=(1.75, 3.25, 0.2, 0.2, 525)):
+    """Return a table solved by SciPy, from inputs given as (rows, Tc, q)."""
+    rows, *levels = np.array(inputs).T
+    held = np.repeat(np.stack(levels, axis=1), rows.astype(int), axis=0)
+    return pd.DataFrame(reactor_record(start, held, *conditions), columns=CHANNELS)
+
+
+def late_ignition(row):
+    """Return two windows of a cold reactor that ignites at about `row`."""
+    return record((0.6, 1.5), (row - 9, 350, 100), (209 - row, 500, 150), start=(1.49, 2.99, 0.01, 0.01, 439))
+
+
 @pytest.fixture(scope="module")
 def diagnoser(tmp_path_factory):
-    sizes = ["data.per_class.added=150", "data.per_class.test=50", "trainer.max_steps=150", "model.source=equations"]
+    sizes = ["data.per_class.added=300", "data.per_class.test=50", "trainer.max_steps=500"]
     return faultsmith.train("gru", tmp_path_factory.mktemp("gru"), overrides=[*SMOKE, *sizes])
 
 
@@ -104,18 +121,21 @@ def test_runs_drawn_by_class_come_in_exactly_the_numbers_asked(process, wanted):
     assert class_counts(process, Runs.join(list(draw_by_class(process, draw, wanted, 5000))).values) == wanted
 
 
-def test_a_verdict_depends_only_on_the_past(process, runs):
-    network = Diagnoser(process, config.load("train", ["model=gru"])["model"])
-    network.fit_scaling(runs.values, torch.rand(48, 3))
-    changed = torch.cat([runs.values[:, :40], runs.values.flip(0)[:, 40:]], dim=1)
-    before, after = network.judge(runs.values).logits, network.judge(changed).logits
-    torch.testing.assert_close(before[:, :40], after[:, :40])
-    assert not torch.allclose(before[:, 40], after[:, 40])
+@pytest.mark.parametrize("anywhere", ["true", "false"])
+@pytest.mark.parametrize("rows", [100, 83])
+def test_a_verdict_depends_only_on_the_past(runs, anywhere, rows):
+    spec = config.load("train", ["model=gru", f"model.anywhere={anywhere}"])["model"]
+    network, values = build_diagnoser(wgs(f"process.rows={rows}"), spec), runs.values[:, :rows]
+    network.fit_scaling(values, torch.rand(48, 3))
+    changed = torch.cat([values[:, :42], values.flip(0)[:, 42:]], dim=1)
+    before, after = network.judge(values).logits, network.judge(changed).logits
+    torch.testing.assert_close(before[:, :42], after[:, :42])
+    assert not torch.allclose(before[:, 42], after[:, 42])
 
 
 def test_the_diagnoser_cannot_be_given_the_conditions(process):
     with pytest.raises(InputError, match=r"model\.channels"):
-        Diagnoser(process, config.load("train", ["model=gru", "model.channels=[T,f]"])["model"])
+        build_diagnoser(process, config.load("train", ["model=gru", "model.channels=[T,f]"])["model"])
 
 
 def test_scores_agree_with_scikit_learn():
@@ -174,7 +194,9 @@ def test_readings_beyond_the_training_runs_are_marked(diagnoser, table):
     frame, path = table
     frame.loc[frame.run == 2, "q"] = 400
     frame.to_csv(path, index=False)
-    assert faultsmith.diagnose(diagnoser.checkpoint, path).query("extrapolated").run.tolist() == ["2"]
+    marked = faultsmith.diagnose(diagnoser.checkpoint, path).query("extrapolated")
+    assert marked.run.tolist() == ["2"]
+    assert "q is beyond" in marked.reason.item()
 
 
 @pytest.mark.parametrize(
@@ -186,3 +208,75 @@ def test_a_missing_column_or_a_negative_flow_is_named(diagnoser, table, spoil, c
     spoil(frame).to_csv(path, index=False)
     with pytest.raises(InputError, match=rf"\b{cause}\b"):
         faultsmith.diagnose(diagnoser.checkpoint, path)
+
+
+def test_a_healthy_reactor_at_steady_state_is_normal(diagnoser):
+    steady_state = record((1, 1), (300, 425, 110))
+    for table in (steady_state, steady_state[100:], steady_state[:101]):
+        verdicts = faultsmith.diagnose(diagnoser.checkpoint, table)
+        assert (verdicts.severity == "normal").all()
+        assert not verdicts.extrapolated.any()
+        assert ((verdicts.f_estimate - 1).abs() < np.minimum(2 * verdicts.f_sd, 0.1)).all()
+
+
+@pytest.mark.parametrize("row", [103, 115])
+def test_an_ignition_counts_wherever_in_a_later_window_it_falls(diagnoser, row):
+    table = late_ignition(row)
+    true = reactor_hazard(table.to_numpy()[100:], start_up=False)
+    for given_rows in (table, table[100:]):
+        verdict = faultsmith.diagnose(diagnoser.checkpoint, given_rows).iloc[-1]
+        assert verdict.hazard_estimate == pytest.approx(true, abs=0.02)
+        assert verdict.severity != "normal"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda table: table, ""),
+        (lambda table: table.assign(T=550), "T looks frozen"),
+        (lambda table: table.assign(T=1.4 * table["T"]), "T looks wrongly scaled"),
+        (lambda table: table.assign(CO=table.H2, H2=table.CO), "CO and H2 look swapped"),
+    ],
+)
+def test_a_faulty_sensor_is_named(diagnoser, spoil, reason):
+    disaster = record((0.55, 1.58), (20, 480, 80), (30, 360, 140), (20, 450, 90), (30, 380, 120))
+    verdict = faultsmith.diagnose(diagnoser.checkpoint, spoil(disaster)).iloc[0]
+    assert (verdict.extrapolated, verdict.reason) == (bool(reason), reason)
+    assert 0.3 - 1e-6 <= verdict.f_estimate <= 1
+
+
+def test_a_stored_diagnoser_of_start_ups_marks_every_other_window():
+    table = record((1, 1), (300, 425, 110))
+    assert faultsmith.diagnose(STORED / "gru.ckpt", table).reason.str.contains("start-ups").tolist() == [0, 1, 1]
+    assert "start-ups" in faultsmith.diagnose(STORED / "gru.ckpt", table[200:]).reason.item()
+
+
+def test_a_diagnoser_of_start_ups_tells_a_later_window_from_its_few_sensors(monkeypatch):
+    monkeypatch.setattr(doubts, "RECORDS", 400)
+    spec = config.load("train", ["model=gru", "model.anywhere=false", "model.channels=[T,Tc,q]"])["model"]
+    values = torch.tensor(record((1, 1), (200, 390, 110)).to_numpy()).reshape(2, 100, 7)
+    assert 500 < values[1, 0, 4] < 550
+    (network := build_diagnoser(wgs(), spec)).fit_scaling(values, torch.rand(2, 3))
+    first, rows = torch.tensor([True, True]), (np.array([0, 1]), np.array([99, 99]))
+    reasons = doubts.Doubts(network, early=True).reasons(values[..., 4:], first, *rows, torch.zeros(2, 1))
+    assert reasons.tolist() == ["", "trained on start-ups only, and this is none"]
+
+
+def test_always_guessing_healthy_shows_in_the_scores_of_causes(process):
+    true = torch.tensor([[1.0, 1.0]] * 98 + [[0.6, 1.0]] * 2)
+    scores = cause_scores(process, torch.ones(100, 2), torch.full((100, 2), 0.01), true)
+    assert (scores["cause_error_f"], scores["cause_within_2sd_f"]) == pytest.approx((0.008, 0.98))
+    assert (scores["faulty_cause_error_f"], scores["faulty_cause_within_2sd_f"]) == pytest.approx((0.4, 0))
+    assert "faulty_cause_error_f_Ea" not in scores
+
+
+def test_each_kind_of_fault_is_estimated_though_most_runs_are_healthy(tmp_path):
+    own = [f"process={Path(__file__).with_name('three_faults.yaml')}"]
+    sizes = ["data.per_class.added=100", "data.per_class.observed=100", "trainer.max_steps=500"]
+    outcome = faultsmith.train("gru", tmp_path, overrides=[*own, *SMOKE[:2], *sizes])
+    for name, size, tolerance in (("foul", 0.6, 0.06), ("act", 0.7, 0.06), ("bias", 3, 1)):
+        runs = faultsmith.simulate(10, {name: size}, overrides=[*own, "noise=true"])
+        verdicts = faultsmith.diagnose(outcome.checkpoint, runs)
+        errors = (verdicts[f"{name}_estimate"] - size).abs()
+        assert errors.mean() < tolerance
+        assert (errors < 2 * verdicts[f"{name}_sd"]).mean() >= 0.8

@@ -62,7 +62,7 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         "true or false",
         lambda value: type(value) is bool,
         "physics per_step drivers_first decay pooling early noise baselines uncoupled logarithmic vapour ratios gate "
-        "two_way attention differential residual set2set ablations",
+        "two_way attention differential residual set2set ablations anywhere",
     ),
     (
         "a list of whole numbers above 0",
@@ -78,7 +78,7 @@ CHOICES = {
     "cell": ("rnn", "gru", "lstm"),
     "resampling": ("bag", "test_fold", "folds"),
     "prediction": ("clean", "noise"),
-    "source": ("generator", "equations", "given", "fitted", "jitter"),
+    "source": ("generator", "equations", "given", "fitted", "jitter", "none"),
     "add": ("all", "disasters"),
 }
 MAY_BE_NULL = (

@@ -9,11 +9,13 @@ import pandas as pd
 import torch
 
 from faultsmith.commands.delivery import deliver
-from faultsmith.commands.reactor.tables import class_names
+from faultsmith.commands.reactor.tables import class_names, continues
 from faultsmith.config import Config
-from faultsmith.diagnosis.network import open_diagnoser
+from faultsmith.diagnosis.doubts import Doubts
+from faultsmith.diagnosis.loading import open_diagnoser
 from faultsmith.errors import NumericalError
 from faultsmith.plants.hazard import CLASSES
+from faultsmith.plants.start_up import exempt_rows
 from faultsmith.progress import progress
 from faultsmith.records.by_class import LARGEST_DRAW
 from faultsmith.records.windows import read_windows
@@ -25,26 +27,28 @@ log = logging.getLogger(__name__)
 def frames(settings: Config) -> Iterator[pd.DataFrame]:
     """Yield the verdicts in pieces. A run longer than the process's is judged window by window."""
     checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.DIAGNOSER)
-    process, diagnoser, early = checkpoint.process, open_diagnoser(checkpoint), checkpoint.model["early"]
+    process, diagnoser = checkpoint.process, open_diagnoser(checkpoint)
     windows, values, _ = read_windows(process, settings["file"], diagnoser.names, settings["table"], shortest=1)
-    labels, extrapolated = np.array(windows.labels, dtype=object), 0
-    # A long run's last few rows would be misjudged as a fresh start, so they get the rows before them.
+    labels, first, extrapolated = np.array(windows.labels, dtype=object), ~continues(process, windows), 0
+    doubts, exempt = Doubts(diagnoser, checkpoint.model["early"]), exempt_rows(process) * diagnoser.anywhere
+    # A long run's last few rows say little alone, so they get the rows before them, but not those that may be exempt.
     borrowed = np.zeros(len(labels), int)
-    follows = (labels[1:] == labels[:-1]) & np.isclose(np.diff(windows.times), process.rows * process.dt)
-    for index in (1 + np.flatnonzero(follows & (windows.lengths[1:] < process.rows))).tolist():
-        length = windows.lengths[index]
-        values[index] = torch.cat([values[index - 1, length:], values[index, :length]])
-        borrowed[index] = process.rows - length
+    for index in np.flatnonzero(~first & (windows.lengths < process.rows)).tolist():
+        skipped = max(windows.lengths[index], exempt * first[index - 1])
+        values[index] = torch.cat([values[index - 1, skipped:], values[index, :skipped]])
+        borrowed[index] = process.rows - skipped
     with progress("Diagnosing", len(labels)) as advance:
-        for first in range(0, len(labels), LARGEST_DRAW):
-            advance(first)
-            part = slice(first, first + LARGEST_DRAW)
-            readings = values[part][..., diagnoser.columns]
+        for start in range(0, len(labels), LARGEST_DRAW):
+            advance(start)
+            part = slice(start, start + LARGEST_DRAW)
+            readings, firsts = values[part][..., diagnoser.columns], torch.from_numpy(first[part])
             steps, last = np.arange(process.rows), (windows.lengths + borrowed)[part, None] - 1
             window, row = np.nonzero(
                 (steps >= borrowed[part, None]) & (steps <= last) if settings["per_step"] else steps == last
             )
-            logits, mean, spread = (field[window, row].double() for field in diagnoser.judge(readings))
+            rows, place = np.unique(row, return_inverse=True)
+            verdict = diagnoser.judge(readings, firsts, torch.from_numpy(rows))
+            logits, mean, spread, sensors = (field[window, place].double() for field in verdict)
             if not logits.isfinite().all():
                 raise NumericalError("the diagnoser gave values that are not finite")
             columns = {"run": labels[part][window], "severity": class_names(logits.argmax(1))}
@@ -55,12 +59,11 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
             }
             for index, name in enumerate(["hazard", *process.conditions] if checkpoint.model["side_weight"] else []):
                 columns |= {f"{name}_estimate": mean[:, index].numpy(), f"{name}_sd": spread[:, index].numpy()}
-            unfinished = (row < process.rows - 1) & (not early)
-            columns["extrapolated"] = diagnoser.is_unfamiliar(readings)[window, row].numpy() | unfinished
-            extrapolated += columns["extrapolated"].sum()
-            yield pd.DataFrame(columns)
+            reasons = doubts.reasons(readings, firsts, window, row, sensors)
+            extrapolated += (reasons != "").sum()
+            yield pd.DataFrame(columns | {"extrapolated": reasons != "", "reason": reasons})
     if extrapolated:
-        log.warning("%d verdicts lie beyond what the model was trained on, and are marked extrapolated", extrapolated)
+        log.warning("%d verdicts are marked extrapolated; their column `reason` says why", extrapolated)
 
 
 def run(settings: Config, folder: Path) -> None:

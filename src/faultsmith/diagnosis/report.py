@@ -32,7 +32,13 @@ ALARM_METHOD = (
     "On a complete, clean, fully measured run the hazard rule needs no diagnoser. Here the mixed test is noisy and "
     "read row by row. An alarm goes off when suspicion of a disaster first passes a level that "
     f"{100 * FALSE_ALARMS:.0f} % of the other validation runs pass. Warning time is what is left of a disaster when it "
-    "is flagged, a miss counting as none. The trees learn from the same runs as the GRU."
+    "is flagged, a miss counting as none. The trees learn from the same start-ups as the GRU."
+)
+ANYWHERE_METHOD = (
+    "The tests above are start-ups. This one holds noisy true windows from anywhere in long records, with inputs that "
+    "step, drift or rest, at any allowed conditions. Only a start-up's first rows are exempt from the hazard rule. "
+    "These diagnosers learn such windows from the equations, whatever the source of their start-ups. Each window is "
+    "also judged with one sensor frozen, wrongly scaled or swapped with another."
 )
 
 
@@ -47,12 +53,13 @@ class DiagnosisReport:
 
     def headline(self) -> str:
         """Return the main figures as sentences."""
-        alone, default, simulated = (
-            self.metrics[name]["mixed/macro_f1"] for name in ("gru_case1", "gru", "gru_equations")
+        alone, added, default, simulated = (
+            self.metrics[name]["mixed/macro_f1"] for name in ("gru_case1", "gru_case2", "gru", "gru_equations")
         )
         return (
-            f"On the mixed test, generated runs take the diagnoser's macro F1 from {alone:.3f} to {default:.3f}. "
-            f"Runs straight from the simulator give {simulated:.3f}{', which is no worse' * (simulated >= default)}."
+            f"On the mixed test, generated disasters take the diagnoser's macro F1 from {alone:.3f} to {added:.3f}. "
+            f"The default diagnoser reaches {default:.3f}, and with runs straight from the simulator in place of "
+            f"generated ones {simulated:.3f}{', which is no worse' * (simulated >= default)}."
         )
 
     def classes(self) -> Section:
@@ -151,14 +158,30 @@ class DiagnosisReport:
             ]
             section.parts.append(Table(caption, ["Method", *columns], rows))
             section.parts.append(Picture(f"{title}: earliness and calibration.", self.figure(stage, "warning")))
-        causes = {
-            f"{name}: {wording}": f"mixed_noisy/{key}_{name}"
-            for name in self.process.conditions
-            for wording, key in (("mean error", "cause_error"), ("share within 2 sd", "cause_within_2sd"))
-        }
-        if causes:
-            section.parts.append(self._table("Estimates of the cause, noisy mixed test.", titles, causes))
         return section
+
+    def anywhere(self) -> list[Section]:
+        """Return how those that learned windows from anywhere judge them, their causes and their sensors."""
+        stages = [stage for stage in self.labels if "anywhere/macro_f1" in self.metrics[stage]]
+        if not stages:
+            return []
+        columns = {
+            "macro F1": "anywhere_noisy/macro_f1",
+            "errors": "anywhere_noisy/errors",
+            "sound windows marked": "anywhere_noisy/marked",
+            "faulty sensors marked": "faulty_sensor/marked",
+            "faulty sensors named": "faulty_sensor/named",
+            "disasters hidden by one, unmarked": "faulty_sensor/hidden_disasters",
+        }
+        section = Section("Anywhere in a record", [ANYWHERE_METHOD])
+        section.parts.append(self._table("Windows from anywhere, and faulty sensors.", stages, columns))
+        wordings = {"mean error": "error", "error of guessing healthy": "size", "share within 2 sd": "within_2sd"}
+        for name in self.process.conditions:
+            causes = {wording: f"anywhere_noisy/faulty_cause_{key}_{name}" for wording, key in wordings.items()}
+            section.parts.append(
+                self._table(f"Estimates of {name}, on the windows that have that fault.", stages, causes)
+            )
+        return [section]
 
     def _table(self, caption: str, stages: Iterable[str], columns: Mapping[str, str]) -> Table:
         rows = [[self.labels[stage], *(cell(self.metrics[stage], key) for key in columns.values())] for stage in stages]

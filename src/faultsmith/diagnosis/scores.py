@@ -7,7 +7,11 @@ import torch
 from torch import Tensor
 from torchmetrics.functional import classification
 
+from faultsmith.diagnosis.network import Verdict
+from faultsmith.diagnosis.sensors import is_suspect
+from faultsmith.plants.channels import interval
 from faultsmith.plants.hazard import CLASSES, DISASTER
+from faultsmith.plants.process import Process
 from faultsmith.reporting.intervals import with_interval
 
 FALSE_ALARMS = 0.05  # share of the other validation runs that may set off a disaster alarm
@@ -35,6 +39,33 @@ def class_scores(probabilities: Tensor, labels: Tensor) -> dict[str, float]:
         scores |= {f"{metric}_{name}": value for name, value in zip(CLASSES, values, strict=True)}
     matrix = classification.multiclass_confusion_matrix(judged, labels, count)
     return scores | {f"confusion/{CLASSES[i]}/{CLASSES[j]}": float(matrix[i, j]) for i, j in np.ndindex(count, count)}
+
+
+def cause_scores(process: Process, mean: Tensor, spread: Tensor, conditions: Tensor) -> dict[str, float]:
+    """Score estimates and their spreads (run, condition), on all runs and on those that have each fault.
+
+    Most runs may be healthy, and then always guessing so would look good. `size` is that guess's error.
+    """
+    scores = {}
+    for name, estimate, deviation, true in zip(process.conditions, mean.T, spread.T, conditions.T, strict=True):
+        error, (low, high) = (estimate - true).abs(), interval(name, process.spec["healthy"].get(name, 0))
+        size = (true - true.clamp(low, high)).abs() if name in process.spec["healthy"] else None
+        for prefix, chosen in (("", slice(None)), ("faulty_", slice(None) if size is None else size > 1e-6)):
+            if len(error[chosen]):
+                scores[f"{prefix}cause_error_{name}"] = float(error[chosen].mean())
+                scores[f"{prefix}cause_within_2sd_{name}"] = float((error < 2 * deviation)[chosen].double().mean())
+        if size is not None and size.max() > 1e-6:
+            scores[f"faulty_cause_size_{name}"] = float(size[size > 1e-6].mean())
+    return scores
+
+
+def sensor_scores(verdict: Verdict, faults: Tensor, labels: Tensor) -> dict[str, float]:
+    """Score last-row verdicts on spoiled runs, given the `faults` (run, 1 + fault) to be found and the true classes."""
+    sensors, evident = verdict.sensors[:, -1], faults[:, 0] == 0
+    marked, named = is_suspect(sensors), faults.gather(1, sensors.argmax(1, keepdim=True))[:, 0] > 0
+    hidden = (verdict.logits[:, -1].argmax(1) != DISASTER) & ~marked
+    shares = {"marked": marked[evident], "named": named[evident], "hidden_disasters": hidden[labels == DISASTER]}
+    return {name: float(share.double().mean()) for name, share in shares.items() if len(share)}
 
 
 def confusion(metrics: Mapping[str, float], test: str) -> np.ndarray:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from faultsmith.errors import InputError
+from faultsmith.plants.hazard import contributions
 from faultsmith.plants.interpreter import interpreter
 from faultsmith.plants.process import Process
 from faultsmith.plants.recording import record_file
@@ -22,12 +23,7 @@ class CustomProcess(Process):
 
     def hazard(self, values: Tensor) -> dict[str, Tensor]:
         channels = dict(zip(self.names, values.unbind(2), strict=True))
-        parts = self._hazard(channels | self.constants)
-        # Looking would stall a GPU's training step, whose runs have all been scored on the CPU before.
-        for name, part in parts.items() if values.is_cpu else ():
-            if not torch.as_tensor(part).isfinite().all():
-                raise InputError(f"hazard's contribution {name} is not finite for some runs")
-        return parts
+        return self._hazard(channels | self.constants)
 
 
 def load_file(spec: Mapping[str, Any]) -> CustomProcess:
@@ -47,7 +43,7 @@ def _try_out(process: CustomProcess, path: str) -> None:
         rates = process.derivative(
             middle[: len(process.states)], middle[len(process.states) :], torch.tensor(process.dt)
         )
-        hazard = process.hazard(middle[: len(process.channels)].T[:, None].expand(-1, process.rows, -1))
+        hazard = contributions(process, middle[: len(process.channels)].T[:, None].expand(-1, process.rows, -1))
     except (InputError, RuntimeError) as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
     if not rates.isfinite().all():

@@ -16,17 +16,25 @@ def contributions(process: Process, values: Tensor, start_up: Tensor | None = No
 
     Only the runs marked in `start_up` (run,), by default all, have their first rows exempt.
     """
-    exempt = process.hazard(values)
-    if start_up is None:
-        return exempt
-    return {
-        name: exempt[name].where(start_up, part) for name, part in without_exemption(process).hazard(values).items()
-    }
+    parts = process.hazard(values)
+    if start_up is not None:
+        later = without_exemption(process).hazard(values)
+        parts = {name: part.where(start_up, later[name]) for name, part in parts.items()}
+    for name, part in parts.items():
+        if not torch.as_tensor(part).isfinite().all() and values.isfinite().all():
+            raise InputError(f"hazard's contribution {name} is not finite for some runs")
+    return parts
 
 
 def hazard_score(process: Process, values: Tensor, start_up: Tensor | None = None) -> Tensor:
     """Return the score (run,): the sum of the contributions."""
     return torch.stack(list(contributions(process, values, start_up).values())).sum(0)
+
+
+def both_scores(process: Process, values: Tensor) -> Tensor:
+    """Return each run's score (run, 2) as a start-up and as a later window, whether or not it is finite."""
+    rules = process, without_exemption(process)
+    return torch.stack([torch.stack(list(rule.hazard(values).values())).sum(0) for rule in rules], dim=1)
 
 
 def thresholds(process: Process) -> list[float]:

@@ -34,17 +34,24 @@ def begins_like_start_up(process: Process, values: Tensor) -> Tensor:
 def without_exemption(process: Process) -> Process:
     """Return the process whose hazard function reads the first rows too."""
     if programs := process.spec.get("programs"):
-        return process.replace(programs=programs | {"hazard": _reach_back(programs["hazard"], process.names)})
+        return process.replace(programs=programs | {"hazard": _reach_back(programs["hazard"], process.names)[0]})
     hazard = process.spec["hazard"]
     return process.replace(hazard=hazard | {"overheating": hazard["overheating"] | {"from_row": 0}})
 
 
-def _reach_back(program: Program, channels: Sequence[str]) -> Program:
-    """Extend each series that is reduced over time back to row 0.
+def exempt_rows(process: Process) -> int:
+    """Return how many first rows of a start-up some part of the hazard function spares."""
+    if programs := process.spec.get("programs"):
+        return _reach_back(programs["hazard"], process.names)[1]
+    return process.spec["hazard"]["overheating"]["from_row"]
+
+
+def _reach_back(program: Program, channels: Sequence[str]) -> tuple[Program, int]:
+    """Extend each series that is reduced over time back to row 0, and say by how many rows at most.
 
     All slices under one reduction move alike, so that T[:, 21:] - T[:, 20:-1] becomes T[:, 1:] - T[:, :-1].
     """
-    old, steps = program["steps"], []
+    old, steps, extensions = program["steps"], [], [0]
 
     def skipped(value: Any) -> float:
         """Return how many first rows a series ignores. What is no series ignores them all."""
@@ -72,6 +79,7 @@ def _reach_back(program: Program, channels: Sequence[str]) -> Program:
         if _reduces(name, arguments):
             ignored = skipped([*arguments, *keywords.values()])
             rows = 0 if name == "getitem" or ignored == math.inf else int(ignored)
+            extensions.append(rows)
         elif name == "getitem" and (taken := min(rows, _first_row(arguments[1]))):
             *others, time = arguments[1]
             start, *rest = time["slice"]
@@ -79,7 +87,8 @@ def _reach_back(program: Program, channels: Sequence[str]) -> Program:
         steps.append([name, moved(arguments, rows), {key: moved(each, rows) for key, each in keywords.items()}])
         return len(steps) - 1
 
-    return program | {"results": {name: moved(each, 0) for name, each in program["results"].items()}, "steps": steps}
+    results = {name: moved(each, 0) for name, each in program["results"].items()}
+    return program | {"steps": steps, "results": results}, max(extensions)
 
 
 def _reduces(name: str, arguments: list[Any]) -> bool:

@@ -23,6 +23,8 @@ def migrate(about: dict[str, Any]) -> dict[str, Any]:
         if "network" in model:
             model["network"] = _NETWORKS_OF_FORMAT_1.get(model["network"], model["network"])
         role = "diagnoser" if model["name"] == "gru" else "generator"
+        if role == "diagnoser":
+            model["anywhere"] = False
         about = {"role": role, "seconds": 0.0} | about | {"model": model}
         # Its `private` told only of tables, so nothing proves that its process was not the user's own.
         about |= {"from_tables": about["private"], "private": True}

@@ -27,7 +27,7 @@ def vet(kind: type[Job], settings: Config, folder: Path) -> tuple[Config, list[P
     sources = sources + [checkpoints.locate(settings[key]) for key in others]
     if path := settings["checkpoint"]:
         earlier = checkpoints.load(path, kind.role, resuming=True)
-        if differences := structural_changes(kind, spec, earlier) + kind.differences(settings, earlier):
+        if differences := structural_changes(kind, settings["model"], earlier) + kind.differences(settings, earlier):
             raise InputError(f"{path} was trained with {', '.join(differences)}; resume it with the same")
         if earlier.step > steps:
             raise InputError(f"{path} is at step {earlier.step}, past trainer.max_steps={steps}")

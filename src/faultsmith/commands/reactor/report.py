@@ -47,5 +47,11 @@ def write_study_report(stages: Stages, plant: Source) -> None:
     if generation.published:
         summary.parts.append(PAPER)
     summary.parts.append(generation.gallery())
-    sections += [generation.section(), diagnosis.classes(), diagnosis.scores(), diagnosis.warning()]
+    sections += [
+        generation.section(),
+        diagnosis.classes(),
+        diagnosis.scores(),
+        *diagnosis.anywhere(),
+        diagnosis.warning(),
+    ]
     write_report(stages.folder / "report.html", f"faultsmith study: {plant.process.spec['name']}", sections)

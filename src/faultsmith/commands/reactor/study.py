@@ -22,7 +22,7 @@ def carry_out(stages: Stages) -> None:
     stages.train("cddpm", settings["cddpm"] | {"steps": settings["baseline_steps"]})
     stages.train("pgcddpm", settings["pgcddpm"])
     # The paper's cases test the networks, so their runs get no correction while sampling.
-    stages.train("gru_case1", case)
+    stages.train("gru_case1", case | {"source": "none"})
     stages.train("gru_case2", case, "pgcddpm", sampler={"physics": False})
     stages.train("gru_case3", case, "cddpm", sampler={"physics": False})
     stages.train("gru", gru | {"baselines": True}, "pgcddpm")
@@ -34,7 +34,7 @@ def carry_out(stages: Stages) -> None:
         # The truth is known, so every other source of disasters can be judged too.
         stages.train("gru_given", gru | {"source": "given"})
         stages.train("gru_fitted", gru | {"source": "fitted"})
-        stages.train("gru_cddpm", gru, "cddpm")
+        stages.train("gru_cddpm", gru | {"anywhere": False}, "cddpm")
         stages.metrics |= score_simulators(plant)
     stages.write_metrics()
     write_study_report(stages, plant)

@@ -1,0 +1,20 @@
+"""Build diagnosers from their settings or their checkpoints."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from faultsmith.diagnosis.network import Diagnoser
+from faultsmith.diagnosis.start_up_gru import StartUpGRU
+from faultsmith.diagnosis.window_gru import WindowGRU
+from faultsmith.plants.process import Process
+from faultsmith.training.checkpoints import Checkpoint
+
+
+def build_diagnoser(process: Process, spec: Mapping[str, Any]) -> Diagnoser:
+    """Build an untrained diagnoser."""
+    return (WindowGRU if spec["anywhere"] else StartUpGRU)(process, spec)
+
+
+def open_diagnoser(checkpoint: Checkpoint) -> Diagnoser:
+    """Build a checkpoint's diagnoser."""
+    return checkpoint.fill(build_diagnoser(checkpoint.process, checkpoint.model))

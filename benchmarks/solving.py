@@ -1,167 +1,237 @@
-"""Time the simulator beside CasADi's CVODES, diffrax and SciPy's LSODA, on the same runs and the same cores.
+"""Time the solver on users' processes beside diffsol, SciPy, CasADi and diffrax, and check its accuracy.
 
-Each peer runs at a tolerance at which it is less accurate than we are, and restarts only where the inputs change.
-Every solver gets one process for each core.
-"own file" is the same reactor written as a user would. Errors are against LSODA at 1e-10.
+Each peer runs at the tightest tolerance at which it is still no more accurate than we are. Errors are in T, against
+LSODA at 1e-11. Everything has one core, and is compiled before it is timed. A peer solves a part of a large job, and its
+time is scaled up. Only the figure for two cores needs a quiet machine.
 """
 
 import argparse
-import math
-import multiprocessing
+import json
 import os
+import subprocess
+import sys
+import tempfile
 import time
-from functools import cache
+from functools import partial
 from pathlib import Path
 
-import casadi
 import numpy as np
-import torch
-from scipy.integrate import odeint, solve_ivp
+from solver_peers import CLOSED_LOOP, OPEN_LOOP
 
+import faultsmith
 from faultsmith import config
-from faultsmith.plants.loading import build_process, load_process
-from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.plants.loading import load_process
+from faultsmith.plants.plant import load_plant
+from faultsmith.records.scenarios import draw_scenario
+from faultsmith.records.simulation import draw_conditions, draw_drivers, stream
+from faultsmith.solving.compiled import Machine
 from faultsmith.solving.solve import solve
+from faultsmith.solving.stepper import run_scenario
 
-PROCESS = build_process(config.load("simulate")["process"])
-OWN_FILE = Path(__file__).with_name("own_reactor.py")
-OURS = {"faultsmith": PROCESS, "faultsmith, own file": load_process(PROCESS.spec | {"file": str(OWN_FILE)})}
-PEERS = ("CVODES", "diffrax", "LSODA, odeint", "LSODA, solve_ivp")
-JAX_BATCH = 20  # all of a batch wait for its slowest run
-CHECKED = 200  # runs on which errors are measured
+TOLERANCES = 10.0 ** np.arange(-2, -10, -0.5)
+EXACT, HOLD, YEAR = 1e-11, np.arange(1, 11) / 10, 525_600
+SLOW_PEERS = ("SciPy, solve_ivp", "diffrax, Kvaerno5", "diffrax, Tsit5")
+STARTING = """
+import json, sys, time, torch
+from faultsmith.plants.loading import load_process
+process = load_process(json.loads(sys.argv[1]))
+run, conditions = process.bounds("range")[:1].expand(1, 2, -1), process.corners({})[:1]
+start = time.process_time()
+from faultsmith.solving.solve import solve
+solve(process, run, conditions)
+print(time.process_time() - start)
+"""
 
 
-def derivative(state, drive, exp=math.exp):
-    co, h2o, co2, h2, temperature = state
+def reactor_rates(state, drive, exp):
     coolant, flow, fouling, decay = drive
-    reverse = co2 * h2 * exp(4.33 - 4577.8 / temperature)
-    rate = 1e10 * exp(-7.2e4 / 8.314 * decay / temperature) * (co * h2o - reverse)
-    dilution = flow / 100
-    heating = 4.1e4 / 239 * rate + 5e4 / 23900 * fouling * (coolant - temperature)
+    feed, dilution, rates = (1.5, 3, 0, 0, 550), flow / 100, []
+    for first in range(0, len(state), 5):
+        co, h2o, co2, h2, kelvin = inside = state[first : first + 5]
+        rate = 1e10 * exp(-7.2e4 / 8.314 * decay / kelvin) * (co * h2o - co2 * h2 * exp(4.33 - 4577.8 / kelvin))
+        rates += [
+            dilution * (feed[0] - co) - rate,
+            dilution * (feed[1] - h2o) - rate,
+            dilution * (feed[2] - co2) + rate,
+            dilution * (feed[3] - h2) + rate,
+            dilution * (feed[4] - kelvin) + 4.1e4 / 239 * rate + 5e4 / 23900 * fouling * (coolant - kelvin),
+        ]
+        feed = inside
+    return rates
+
+
+def daisy_rates(state, drive, exp):
+    (kelvin, concentration), (coolant,) = state, drive
+    rate = 7.2e10 * exp(-1e4 / kelvin) * concentration
+    return [(350 - kelvin) * (1 + coolant / 100 * (1 - exp(-700 / coolant))) + 200 * rate, 1 - concentration - rate]
+
+
+def jacketed_rates(state, drive, exp):
+    (kelvin, concentration, jacket), (flow, inlet, coolant, feed, valve) = state, drive
+    rate, exchange = 7.2e9 * exp(-1e4 / kelvin) * concentration, 700 * (kelvin - jacket)
     return [
-        dilution * (1.5 - co) - rate,
-        dilution * (3 - h2o) - rate,
-        rate - dilution * co2,
-        rate - dilution * h2,
-        dilution * (550 - temperature) + heating,
+        flow / 1500 * (inlet - kelvin) + 200 * rate - exchange / 1500,
+        flow / 1500 * (feed - concentration) - rate,
+        valve / 50 * (coolant - jacket) + exchange / 150,
     ]
 
 
-def lsoda(solver, start, drive, tolerance):
-    """Solve one hold. solve_ivp is SciPy's recommended interface; odeint is the older and faster one."""
-    times, drive, options = 0.1 * np.arange(11), drive.tolist(), {"rtol": tolerance, "atol": tolerance}
-
-    def rate(_, state):
-        return derivative(state.tolist(), drive)
-
-    if solver == "LSODA, odeint":
-        return odeint(rate, start, times, tfirst=True, mxstep=20_000, **options)[1:]
-    return solve_ivp(rate, (0, 1), start, "LSODA", times, **options).y.T[1:]
+def jacketed_control(state, integral, given, clip):
+    flow, inlet, coolant, setpoint, feed, noise = given
+    error = state[0] + noise - setpoint
+    integral = clip(integral + 0.1 * error, 5, 100)
+    return [flow, inlet, coolant, feed, clip(integral + 1.2 * error, 5, 100)], integral
 
 
-@cache
-def cvodes_integrator(tolerance):
-    state, drive = casadi.SX.sym("x", 5), casadi.SX.sym("p", 4)
-    rate = casadi.vertcat(*derivative(casadi.vertsplit(state), casadi.vertsplit(drive), casadi.exp))
-    options = {"reltol": tolerance, "abstol": tolerance}
-    hold = casadi.integrator(
-        "hold", "cvodes", {"x": state, "p": drive, "ode": rate}, 0, 0.1 * np.arange(1, 11), options
-    )
-    start, drives = casadi.MX.sym("x0", 5), casadi.MX.sym("drives", 4, 10)
-    states = [start]
-    for index in range(10):
-        states.append(hold(x0=states[-1][:, -1], p=drives[:, index])["xf"])
-    return casadi.Function("run", [start, drives], [casadi.horzcat(*states)[4, :100]])
+def reactors(count):
+    """Return the spec of `count` reactors in series, as a user's file."""
+    spec = config.load("simulate")["process"]
+    states = {f"{name}_{tank}": entry for tank in range(count) for name, entry in spec["states"].items()}
+    own = {"file": str(Path(__file__).with_name("own_reactor.py")), "states": states}
+    return spec | own | {"headline": "T_0", "sensors": [], "conserved": []}
 
 
-@cache
-def diffrax_solver():
-    """Kvaerno5, compiled and mapped over a batch. Compiling is not timed."""
-    import diffrax
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    term = diffrax.ODETerm(lambda _, state, drive: jax.numpy.stack(derivative(state, drive, jax.numpy.exp)))
-
-    def run(start, drives, tolerance):
-        def hold(state, drive):
-            options = {
-                "saveat": diffrax.SaveAt(ts=np.arange(1, 11) / 10),
-                "stepsize_controller": diffrax.PIDController(tolerance, tolerance),
-            }
-            states = diffrax.diffeqsolve(term, diffrax.Kvaerno5(), 0, 1, None, state, drive, throw=False, **options).ys
-            return states[-1], states[:, 4]
-
-        return jax.numpy.append(start[4], jax.lax.scan(hold, start, drives)[1])[:100]
-
-    return jax.jit(jax.vmap(run, (0, 0, None)))
+def seconds(job, clocks=(time.perf_counter, time.process_time), repeats=3):
+    """Return a job's least time, by the wall or the processor, so that other programs do not count."""
+    found = []
+    for _ in range(repeats):
+        starts = [clock() for clock in clocks]
+        job()
+        found += [clock() - start for clock, start in zip(clocks, starts, strict=True)]
+    return min(found)
 
 
-def temperatures(solver, values, conditions, tolerance):
-    """Return T (run, time) as one solver finds it."""
-    if solver == "diffrax":
-        drives = np.concatenate([values[:, ::10, 5:], np.repeat(conditions[:, None], 10, axis=1)], axis=2)
-        batches = [slice(first, first + JAX_BATCH) for first in range(0, len(values), JAX_BATCH)]
-        return np.concatenate([diffrax_solver()(values[each, 0, :5], drives[each], tolerance) for each in batches])
-    if solver in OURS:
-        return solve(OURS[solver], torch.from_numpy(values), torch.from_numpy(conditions))[..., 4].numpy()
-    solved = []
-    for run, settings in zip(values, conditions, strict=True):
-        drives = np.column_stack([run[::10, 5:], np.tile(settings, (10, 1))])
-        if solver == "CVODES":
-            solved.append(cvodes_integrator(tolerance)(run[0, :5], drives.T).full()[0])
-        else:
-            states = [run[:1, :5]]
-            for drive in drives:
-                states.append(lsoda(solver, states[-1][-1], drive, tolerance))
-            solved.append(np.concatenate(states)[:100, 4])
-    return np.array(solved)
+def compare(title, ours, found, peers, share):
+    """Print a table. `ours` are our times, and `found` our T (run, ...) for the `share` of the job that peers do.
+
+    A peer is a function from a tolerance to the same T.
+    """
+    exact = peers["SciPy, odeint"](EXACT)
+
+    def error(solved):
+        return np.quantile(np.sqrt(((solved - exact) ** 2).reshape(len(exact), -1).mean(1)), 0.99)
+
+    print(f"\n{title}\n{'':<32}{'p99 error (K)':>14}{'seconds':>10}{'our lead':>10}")
+    for name, taken in ours.items():
+        print(f"{name:<32}{error(found):>14.2g}{taken:>10.3g}")
+    for name, peer in peers.items():
+        chosen = None
+        for tolerance in TOLERANCES[0 if "RK4" in name else 3 :]:
+            try:
+                reached = error(peer(tolerance))
+            except (ArithmeticError, RuntimeError, ValueError):  # too loose for it
+                continue
+            if reached < error(found) and chosen:
+                break
+            chosen = (tolerance, reached) if np.isfinite(reached) else chosen
+        taken = seconds(partial(peer, chosen[0])) / share
+        leads = "".join(f"{taken / each:>9.1f}x" for each in ours.values())
+        print(f"{name:<32}{chosen[1]:>14.2g}{taken:>10.3g}{leads}", flush=True)
 
 
-@cache
-def benchmark_runs(count):
-    rng = stream(1, "benchmark")
-    runs = simulate_runs(PROCESS, draw_conditions(PROCESS, "rare", count, rng, {"f": [0.5, 1], "f_Ea": [1, 1.6]}), rng)
-    return runs.values.numpy(), runs.conditions.numpy()
+def many_runs(tanks, count, checked, names):
+    process, rng = load_process(reactors(tanks)), stream(1, "benchmark")
+    conditions = draw_conditions(process, "rare", count, rng, {"f": [0.5, 1], "f_Ea": [1, 1.6]})
+    values, states = draw_drivers(process, count, rng), 5 * tanks
+    found = solve(process, values, conditions)[:checked, 1:, 4:states:5].numpy()
+    singles = list(zip(values.split(1), conditions.split(1), strict=True))
+
+    def one_by_one():
+        for single in singles:
+            solve(process, *single)
+
+    together = partial(solve, process, values, conditions)
+    ours = {"faultsmith": seconds(together), "faultsmith, a call for each run": seconds(one_by_one)}
+    drives = np.concatenate([values[:, ::10, states:], conditions[:, None].expand(-1, 10, -1)], axis=2)
+    runs = list(zip(values[:checked, 0, :states].numpy(), drives, strict=False))
+
+    def temperatures(peer, tolerance):
+        return np.array([peer(tolerance, *run)[:99, 4::5] for run in runs])
+
+    peers = {name: partial(temperatures, OPEN_LOOP[name](reactor_rates, states, 4, HOLD)) for name in names}
+    compare(f"{count:,} runs of {states} states", ours, found, peers, checked / count)
+    return together
 
 
-def work(solver, tolerance, count, share):
-    """Return the seconds that a share of the runs takes. A slow peer does only its first few, and is scaled up."""
-    values, conditions = (part[share] for part in benchmark_runs(count))
-    size = len(values) if solver in OURS else min(len(values), 2 * CHECKED)
-    temperatures(solver, values[:JAX_BATCH], conditions[:JAX_BATCH], tolerance)  # warm up
-    start = time.perf_counter()
-    temperatures(solver, values[:size], conditions[:size], tolerance)
-    return (time.perf_counter() - start) * len(values) / size
+def two_cores(job):
+    taken = {"1": [], "2": []}
+    for threads in [*taken] * 7:
+        os.environ["OMP_NUM_THREADS"] = threads
+        taken[threads].append(seconds(job, [time.perf_counter], 1))
+    os.environ["OMP_NUM_THREADS"] = "1"
+    one, two = map(min, taken.values())
+    print(f"Two cores against one: {two:.3g} s against {one:.3g} s, {one / two:.2f}x")
+
+
+def long_record(process, rates, states, inputs, conditions):
+    job = partial(faultsmith.simulate, 1, conditions, overrides=[f"process={process}", "process.rows=20000"])
+    record, odeint = job(), OPEN_LOOP["SciPy, odeint"](rates, len(states), len(inputs), HOLD)
+    start, drives = record[states].to_numpy()[0], record[inputs].to_numpy()[::10]
+    peers = {"SciPy, odeint": lambda tolerance: odeint(tolerance, start, drives)[None, :-1, states.index("T")]}
+    title = f"One record of 20,000 rows of {process}, the whole call of faultsmith.simulate"
+    compare(title, {"faultsmith": seconds(job, repeats=5)}, record["T"].to_numpy()[None, 1:], peers, 1)
+
+
+def closed_loop(checked, names):
+    plant = load_plant(config.load("simulate", ["process=jacketed"])["process"])
+    machine, scenario = Machine(plant), draw_scenario(plant, YEAR, np.random.default_rng(0))
+    found = run_scenario(machine, scenario).truth[None, 1 : checked + 1, 0]
+    given = np.column_stack([scenario.inputs[:, :4], scenario.disturbances, scenario.noise[:, 0]])[:checked]
+    memory = scenario.inputs[0, 4] - 1.3 * (scenario.start[0] + given[0, 5] - given[0, 3])
+
+    def temperatures(peer, tolerance):
+        return peer(tolerance, scenario.start, memory, given)[None, :, 0]
+
+    peers = {name: partial(temperatures, CLOSED_LOOP[name](jacketed_rates, jacketed_control, 3, 5, 1.0)) for name in names}
+    ours = {"faultsmith": seconds(partial(run_scenario, machine, scenario))}
+    compare("A year of jacketed in closed loop", ours, found, peers, checked / YEAR)
+
+
+def starting():
+    print("\nSeconds from importing the solver to the end of a first solve, in a new Python process")
+    with tempfile.TemporaryDirectory() as folder:
+        for title, tanks in (
+            ("the reactor, with an empty cache", 1),
+            ("the reactor again", 1),
+            ("50 states, compiled", 10),
+            ("50 states, from the cache", 10),
+        ):
+            command = [sys.executable, "-c", STARTING, json.dumps(reactors(tanks))]
+            taken = subprocess.check_output(command, env=os.environ | {"XDG_CACHE_HOME": folder, "HOME": folder})
+            print(f"{title:<36}{float(taken):>6.2f}", flush=True)
+
+
+def accuracy():
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    from known_solutions import KNOWN, worst_error
+
+    print("\nThe largest error against SciPy or the closed form, as a share of the state's largest value")
+    for name in KNOWN:
+        print(f"{name:<36}{worst_error(name):>8.1e}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=4000)
-    count = parser.parse_args().runs
-    checked = [part[:CHECKED] for part in benchmark_runs(count)]
-    exact = temperatures("LSODA, odeint", *checked, 1e-10)
-
-    def error(solver, tolerance):
-        return np.quantile(np.sqrt(((temperatures(solver, *checked, tolerance) - exact) ** 2).mean(1)), 0.99)
-
-    errors, tolerances = {name: error(name, None) for name in OURS}, dict.fromkeys(OURS)
-    for solver in PEERS:
-        # The tightest tolerance at which the peer is still no more accurate than we are.
-        for tolerance in (1e-4, 3e-5, 1e-5, 3e-6, 1e-6, 3e-7, 1e-7, 3e-8):
-            if (found := error(solver, tolerance)) < errors["faultsmith"] and solver in errors:
-                break
-            errors[solver], tolerances[solver] = found, tolerance
-
-    print(f"{count} runs\n{'cores':>5} {'solver':<21} {'p99 T error':>11} {'runs/s':>8} {'our lead':>9}")
-    for cores in sorted({1, os.cpu_count()}):
-        with multiprocessing.get_context("spawn").Pool(cores, torch.set_num_threads, [1]) as pool:
-            speeds = {}
-            for solver, tolerance in tolerances.items():
-                shares = [(solver, tolerance, count, slice(first, None, cores)) for first in range(cores)]
-                speeds[solver] = count / max(pool.starmap(work, shares, chunksize=1))
-                lead = speeds["faultsmith"] / speeds[solver]
-                print(f"{cores:>5} {solver:<21} {errors[solver]:>9.4f} K {speeds[solver]:>8.0f} {lead:>8.1f}x")
+    every = ["reactor", "record", "loop", "fifty", "starting", "accuracy"]
+    parser.add_argument("parts", nargs="*", default=every, help=", ".join(every))
+    parser.add_argument("--quick", action="store_true", help="fewer runs for the peers, and none of the slow ones")
+    arguments = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"
+    part = 0.25 if arguments.quick else 1
+    opened, closed = ([name for name in peers if part == 1 or name not in SLOW_PEERS] for peers in (OPEN_LOOP, CLOSED_LOOP))
+    if "reactor" in arguments.parts:
+        two_cores(many_runs(1, 4000, int(200 * part), opened))
+    if "record" in arguments.parts:
+        long_record("daisy", daisy_rates, ["T", "Ca"], ["qc"], {"f": 1.0})
+        long_record("wgs", reactor_rates, ["CO", "H2O", "CO2", "H2", "T"], ["Tc", "q", "f", "f_Ea"], {"f": 0.6, "f_Ea": 1.5})
+    if "loop" in arguments.parts:
+        closed_loop(int(8000 * part), closed)
+    if "fifty" in arguments.parts:
+        many_runs(10, 400, int(40 * part), [name for name in opened if name not in SLOW_PEERS])
+    if "starting" in arguments.parts:
+        starting()
+    if "accuracy" in arguments.parts:
+        accuracy()
 
 
 if __name__ == "__main__":

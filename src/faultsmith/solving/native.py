@@ -56,8 +56,8 @@ inner_kernel: Callable[[Any], Any] = partial(kernel, _nrt=False, forceinline=Tru
 def _source_digest(namespace: Mapping[str, Any]) -> str:
     parts = [Path(__file__).read_bytes(), Path(namespace["__file__"]).read_bytes()]
     for value in namespace.values():
-        if isinstance(value, int | float | tuple):  # numba takes it as a constant
-            parts.append(repr(value).encode())
+        if isinstance(value, int | float | tuple | np.ndarray):  # numba takes it as a constant
+            parts.append(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
         elif (home := getattr(value, "__module__", None)) in _SOURCES:
             parts.append(_SOURCES[home].encode())
     return digest(*parts)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -116,7 +117,7 @@ def compare(title, ours, found, peers, share):
         print(f"{name:<32}{error(found):>14.2g}{taken:>10.3g}")
     for name, peer in peers.items():
         chosen = None
-        for tolerance in TOLERANCES[0 if "RK4" in name else 3 :]:
+        for tolerance in TOLERANCES:
             try:
                 reached = error(peer(tolerance))
             except (ArithmeticError, RuntimeError, ValueError):  # too loose for it
@@ -217,6 +218,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="fewer runs for the peers, and none of the slow ones")
     arguments = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
+    warnings.simplefilter("ignore")  # of peers at tolerances too loose for them
     part = 0.25 if arguments.quick else 1
     opened, closed = ([name for name in peers if part == 1 or name not in SLOW_PEERS] for peers in (OPEN_LOOP, CLOSED_LOOP))
     if "reactor" in arguments.parts:

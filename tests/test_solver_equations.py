@@ -34,6 +34,7 @@ def test_an_empty_tank_stays_empty():
     assert level[46:].max() < 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize(
     "outflow",
     [
@@ -42,6 +43,7 @@ def test_an_empty_tank_stays_empty():
         lambda h: 0.3 * h / (h + 1e-11),
         lambda h: 0.3 * np.tanh(h / 1e-10),
         lambda h: np.where(h > 0, 0.3, 0.0),
+        lambda h: 0.6 / (1 + np.exp(-1e4 * h)) - 0.3 + 0.1 / (1 + np.exp(1e4 * (3 - h))),
     ],
 )
 def test_a_tank_that_ran_empty_fills_again_at_once(outflow):

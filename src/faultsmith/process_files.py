@@ -1,6 +1,7 @@
 """Offer a user's process YAML to Hydra, with what it leaves out filled in."""
 
 import hashlib
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,12 @@ def _store(node: dict[str, Any]) -> str:
 
 def register(path: Path) -> str:
     """Return the option of the `process` group that stands for the file at `path`, a flowsheet's or a reactor's."""
+    return _registered(path, Path.cwd(), path.read_bytes() if path.is_file() else None)
+
+
+@lru_cache(maxsize=32)
+def _registered(path: Path, _folder: Path, _content: bytes | None) -> str:
+    """Reading the file takes longer than solving a long record, and a notebook asks for the same again and again."""
     spec = read_yaml(path)
     if {"units", "streams"} & spec.keys():
         return _store({"process": {"name": "flowsheet", "family": "flowsheet", "flowsheets": [str(path.absolute())]}})

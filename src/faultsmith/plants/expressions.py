@@ -90,7 +90,8 @@ def variables(array: int, size: int) -> list[Expression]:
 def apply(operation: str, *operands: Term) -> Expression:
     """Return one of the operations that `_SLOPES` lists, or "lt", "le", "where", "min", "max" or "floor".
 
-    "held" is its operand, taken as a constant by `jacobian`.
+    "held" is its operand, taken as a constant by `jacobian`. "exp_near" is its third operand, an estimate of the
+    exponential of its first, unless its second is above 1.
     """
     return _intern(operation, tuple(map(lift, operands)))
 
@@ -129,11 +130,10 @@ def in_order(results: Iterable[Expression]) -> list[Expression]:
     return list(done)
 
 
-def singular_at(results: Iterable[Expression], divisors: bool) -> set[Expression]:
-    """Return all that the roots, powers and logarithms in `results` depend on, and perhaps the divisors too."""
-    nodes = in_order(results)
-    operands = [node.operands[0] for node in nodes if node.operation in ("sqrt", "pow", "log", "log1p")]
-    return set(in_order(operands + [node.operands[1] for node in nodes if divisors and node.operation == "div"]))
+def singular_at(results: Iterable[Expression]) -> set[Expression]:
+    """Return all that the roots, powers, logarithms and divisors in `results` depend on."""
+    places = {"sqrt": 0, "pow": 0, "log": 0, "log1p": 0, "div": 1}
+    return set(in_order(node.operands[places[node.operation]] for node in in_order(results) if node.operation in places))
 
 
 # The derivative by each operand, given the result and the operands.
@@ -146,7 +146,8 @@ _SLOPES: dict[str, Callable[..., Sequence[Term]]] = {
     "neg": lambda y, a: (-1,),
     "abs": lambda y, a: (_sign(a),),
     "sqrt": lambda y, a: (0.5 / y,),
-    "exp": lambda y, a: (y,),
+    "exp": lambda y, a: (apply("min", y, 1e290),),  # finite, so that a steep 1 / (1 + exp) has the slope 0, not NaN
+    "exp_near": lambda y, a, distance, estimate: (apply("min", y, 1e290), 0, 0),
     "expm1": lambda y, a: (y + 1,),
     "log": lambda y, a: (1 / a,),
     "log1p": lambda y, a: (1 / (1 + a),),

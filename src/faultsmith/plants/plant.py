@@ -134,7 +134,7 @@ class Plant:
             values[name] = values[name] if shift is ZERO else values[name] * apply("exp", shift)
         run = interpreter(self.programs[program], OPERATIONS)
         # A solver's trial points may pass a limit, where a root, a logarithm or a quotient has no value.
-        delicate = singular_at(map(lift, run(values).values()), divisors=True)
+        delicate = singular_at(map(lift, run(values).values()))
         for each, x in zip(self.states, state, strict=True):
             if x in delicate and each.limits != UNLIMITED:
                 values[each.name] = clamp(x, *each.limits)

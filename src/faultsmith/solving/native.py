@@ -133,6 +133,8 @@ def _emit(function: ir.Function, results: Sequence[Expression]) -> None:
             value = DOUBLE(node.value)
         elif name == "variable":
             value = builder.load(cell(*node.value))
+        elif name == "exp_near":
+            value = _exp_near(builder, *operands)
         elif name == "held":
             value = operands[0]
         elif name in _INSTRUCTIONS:
@@ -144,15 +146,28 @@ def _emit(function: ir.Function, results: Sequence[Expression]) -> None:
         elif name in ("min", "max"):  # a NaN in the first operand stays
             value = builder.select(builder.fcmp_ordered(">" if name == "min" else "<", *operands), *operands[::-1])
         else:
-            symbol = _INTRINSICS.get(name) or _LIBRARY[_LIBRARY.index(name)]
-            callee = function.module.globals.get(symbol) or ir.Function(
-                function.module, ir.FunctionType(DOUBLE, [DOUBLE] * len(operands)), symbol
-            )
-            value = builder.call(callee, operands)
+            value = _call_library(builder, name, *operands)
         values[node] = value
     for index, result in enumerate(results):
         builder.store(values[result], cell(2, index))
     builder.ret_void()
+
+
+def _call_library(builder: ir.IRBuilder, name: str, *operands: Any) -> Any:
+    symbol, kind = _INTRINSICS.get(name) or _LIBRARY[_LIBRARY.index(name)], [DOUBLE] * len(operands)
+    known = builder.module.globals.get(symbol)
+    return builder.call(known or ir.Function(builder.module, ir.FunctionType(DOUBLE, kind), symbol), operands)
+
+
+def _exp_near(builder: ir.IRBuilder, power: Any, distance: Any, estimate: Any) -> Any:
+    """Return `estimate`, unless `distance` is more than 1: only then is the exponential of `power` computed."""
+    before = builder.block
+    with builder.if_then(builder.fcmp_unordered(">", distance, DOUBLE(1)), likely=False):
+        exact, far = _call_library(builder, "exp", power), builder.block
+    value = builder.phi(DOUBLE)
+    value.add_incoming(estimate, before)
+    value.add_incoming(exact, far)
+    return value
 
 
 @intrinsic

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from faultsmith.plants.expressions import Expression, Term, apply, finite_or_zero, jacobian, lift, singular_at, where
+from faultsmith.plants.expressions import Expression, Term, apply, finite_or_zero, in_order, jacobian, lift, where
 
 # Hairer and Wanner's RODAS tableau, in the form that needs no product with the Jacobian.
 GAMMA = 0.25
@@ -27,7 +27,7 @@ Vector = list[Expression]
 def rodas4_step(rates: Callable[[Vector], Vector], state: Vector, step: Expression) -> tuple[Vector, Vector]:
     """Return the state after `step`, and the estimate of its error."""
     first, pace = rates(state), 1 / step
-    finite = lift if singular_at(first, divisors=False).isdisjoint(state) else finite_or_zero
+    finite = finite_or_zero if any(each.operation in ("sqrt", "pow") for each in in_order(first)) else lift
     matrix = [{column: -finite(slope) for column, slope in row.items()} for row in jacobian(first, state)]
     for index, row in enumerate(matrix):
         row[index] = pace / GAMMA + row.get(index, 0)

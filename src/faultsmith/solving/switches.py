@@ -5,10 +5,13 @@ the chatter is a stiff equilibrium on the ramp, which a Rosenbrock method follow
 sliding solution, to within the tolerance. Likewise a root becomes a straight line within one tolerance of 0.
 """
 
-from faultsmith.plants.expressions import ZERO, Expression, apply, clamp, finite_or_zero, in_order, slopes_of, where
+import math
+
+from faultsmith.plants.expressions import ZERO, Expression, apply, clamp, finite_or_zero, in_order, lift, slopes_of, where
 
 Vector = list[Expression]
 COMPARISONS = ("lt", "le")
+NEAR = 0.125  # within which the series of exp is right to 2e-12
 
 
 class Softened:
@@ -21,6 +24,7 @@ class Softened:
         for node in in_order(rates):
             if any(operand in self._widths for operand in node.operands):
                 self._widths[node] = self._width(node)
+        self._start = self._at(state)
 
     def __call__(self, point: Vector) -> Vector:
         moved = self._at(point)
@@ -28,7 +32,7 @@ class Softened:
 
     def edges(self, point: Vector) -> Expression:
         """Return how many switches have flipped on the way to `point`. A pulse lies between two, or a period's ends."""
-        before, after, count = self._at(self._state), self._at(point), ZERO
+        before, after, count = self._start, self._at(point), ZERO
         for node in self._widths:
             if node.operation in (*COMPARISONS, "floor"):
                 flipped = apply("le", 1, apply("abs", after[node] - before[node]))
@@ -39,7 +43,7 @@ class Softened:
         moved = dict(zip(self._state, point, strict=True))
         for node in self._widths:
             if node.operands:
-                moved[node] = self._soft(node, [moved.get(operand, operand) for operand in node.operands])
+                moved[node] = self._soft(node, [moved.get(operand, operand) for operand in node.operands], point == self._state)
         return moved
 
     def _width(self, node: Expression) -> Expression:
@@ -60,7 +64,7 @@ class Softened:
         exponent = node.operands[1]
         return exponent not in self._widths and (exponent.operation != "number" or 0 < exponent.value < 1)
 
-    def _soft(self, node: Expression, operands: Vector) -> Expression:
+    def _soft(self, node: Expression, operands: Vector, at_start: bool) -> Expression:
         name, widths = node.operation, [self._widths.get(operand, ZERO) for operand in node.operands]
         if name in COMPARISONS:
             # The ramp lies to one side, so that at equality, as in an empty tank, the comparison is exact.
@@ -73,9 +77,20 @@ class Softened:
             width = apply("held", widths[0])
             steep = apply("lt", apply("abs", operands[0]), width * (apply("lt", 0, operands[1]) if operands[1:] else 1))
             return where(steep, operands[0] * (apply(name, width, *operands[1:]) / width), apply(name, *operands))
+        if name == "exp" and not at_start:
+            return _exp_from(operands[0], *self._start[node].operands, self._start[node])
         if name == "div" and node.operands[1] not in self._widths:
             return operands[0] * (1 / operands[1])  # one division serves every stage
         return apply(name, *operands)
+
+
+def _exp_from(power: Expression, known_power: Expression, known: Expression) -> Expression:
+    """Return exp(power), by a short series where it is near a known one, as it is in most steps. That is much faster."""
+    shift = power - known_power
+    terms, x = [lift(1 / math.factorial(order)) for order in range(8)], shift
+    while len(terms) > 1:
+        terms, x = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=True)], x * x
+    return apply("exp_near", power, apply("abs", shift) * (1 / NEAR), known * terms[0])
 
 
 def _blend(share: Expression, chosen: Expression, otherwise: Expression) -> Expression:

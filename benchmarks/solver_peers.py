@@ -130,7 +130,9 @@ def casadi_loop(method, rates, control, states, drives, dt):
     def whole(tolerance, rows, columns):
         carried, given = casadi.MX.sym("x", states + 1), casadi.MX.sym("given", columns)
         state, memory = carried[:states], carried[states]
-        drive, memory = control(state, memory, casadi.vertsplit(given), lambda x, a, b: casadi.fmin(casadi.fmax(x, a), b))
+        drive, memory = control(
+            state, memory, casadi.vertsplit(given), lambda x, a, b: casadi.fmin(casadi.fmax(x, a), b)
+        )
         reached = casadi_hold(rates, states, drives, dt, method, tolerance)(x0=state, p=casadi.vertcat(*drive))["xf"]
         step = casadi.Function("step", [carried, given], [casadi.vertcat(reached, memory)])
         return (step.expand() if method == "rk" else step).mapaccum(rows)

@@ -1,8 +1,8 @@
 """Time the solver on users' processes beside diffsol, SciPy, CasADi and diffrax, and check its accuracy.
 
 Each peer runs at the tightest tolerance at which it is still no more accurate than we are. Errors are in T, against
-LSODA at 1e-11. Everything has one core, and is compiled before it is timed. A peer solves a part of a large job, and its
-time is scaled up. Only the figure for two cores needs a quiet machine.
+LSODA at 1e-11. Everything has one core, and is compiled before it is timed. A peer solves a part of a large job, and
+its time is scaled up. Only the figure for two cores needs a quiet machine.
 """
 
 import argparse
@@ -183,7 +183,9 @@ def closed_loop(checked, names):
     def temperatures(peer, tolerance):
         return peer(tolerance, scenario.start, memory, given)[None, :, 0]
 
-    peers = {name: partial(temperatures, CLOSED_LOOP[name](jacketed_rates, jacketed_control, 3, 5, 1.0)) for name in names}
+    peers = {
+        name: partial(temperatures, CLOSED_LOOP[name](jacketed_rates, jacketed_control, 3, 5, 1.0)) for name in names
+    }
     ours = {"faultsmith": seconds(partial(run_scenario, machine, scenario))}
     compare("A year of jacketed in closed loop", ours, found, peers, checked / YEAR)
 
@@ -220,12 +222,16 @@ def main():
     os.environ["OMP_NUM_THREADS"] = "1"
     warnings.simplefilter("ignore")  # of peers at tolerances too loose for them
     part = 0.25 if arguments.quick else 1
-    opened, closed = ([name for name in peers if part == 1 or name not in SLOW_PEERS] for peers in (OPEN_LOOP, CLOSED_LOOP))
+    opened, closed = (
+        [name for name in peers if part == 1 or name not in SLOW_PEERS] for peers in (OPEN_LOOP, CLOSED_LOOP)
+    )
     if "reactor" in arguments.parts:
         two_cores(many_runs(1, 4000, int(200 * part), opened))
     if "record" in arguments.parts:
         long_record("daisy", daisy_rates, ["T", "Ca"], ["qc"], {"f": 1.0})
-        long_record("wgs", reactor_rates, ["CO", "H2O", "CO2", "H2", "T"], ["Tc", "q", "f", "f_Ea"], {"f": 0.6, "f_Ea": 1.5})
+        long_record(
+            "wgs", reactor_rates, ["CO", "H2O", "CO2", "H2", "T"], ["Tc", "q", "f", "f_Ea"], {"f": 0.6, "f_Ea": 1.5}
+        )
     if "loop" in arguments.parts:
         closed_loop(int(8000 * part), closed)
     if "fifty" in arguments.parts:

@@ -139,6 +139,16 @@ def test_row_defects_are_small_on_true_runs_and_bounded_on_nonsense(process, run
     assert row_defects(process, nonsense, runs.conditions).abs().max() < 5000
 
 
+def test_the_physics_loss_and_its_gradient_are_the_same_in_machine_code_and_on_tensors(runs):
+    on_tensors, found = wgs(), []
+    on_tensors.constants["k0"].requires_grad_()
+    for process in (wgs(), on_tensors):
+        given = runs.values[:4, 10:30].clone().requires_grad_(), runs.conditions[:4].clone().requires_grad_()
+        defects = row_defects(process, *given)
+        found.append([defects, *torch.autograd.grad(defects.sum(), given)])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
 def test_observed_runs_fill_the_papers_bands(process):
     decay = simulate_region(process, "observed", 130, stream(3, "")).conditions[:, 1]
     assert np.histogram(decay, [1, 1.2, 1.3, 1.4, 1.45, 1.5])[0].tolist() == [30, 30, 30, 30, 10]

@@ -133,7 +133,9 @@ def in_order(results: Iterable[Expression]) -> list[Expression]:
 def singular_at(results: Iterable[Expression]) -> set[Expression]:
     """Return all that the roots, powers, logarithms and divisors in `results` depend on."""
     places = {"sqrt": 0, "pow": 0, "log": 0, "log1p": 0, "div": 1}
-    return set(in_order(node.operands[places[node.operation]] for node in in_order(results) if node.operation in places))
+    return set(
+        in_order(node.operands[places[node.operation]] for node in in_order(results) if node.operation in places)
+    )
 
 
 # The derivative by each operand, given the result and the operands.

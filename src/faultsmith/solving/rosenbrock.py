@@ -32,7 +32,7 @@ def rodas4_step(rates: Callable[[Vector], Vector], state: Vector, step: Expressi
     for index, row in enumerate(matrix):
         row[index] = pace / GAMMA + row.get(index, 0)
     diagonal = [row[index] for index, row in enumerate(matrix)]
-    solve = _factorise(matrix)
+    solve = factorise(matrix)
     stages, point = [solve(first)], state
     for index, coupling in enumerate(COUPLING_WEIGHTS):
         last = index == len(STAGE_WEIGHTS)
@@ -56,8 +56,11 @@ def _combine(weights: Sequence[Term], stages: Sequence[Vector]) -> Vector:
     return [sum(w * part for w, part in zip(weights, parts, strict=True)) for parts in zip(*stages, strict=True)]  # type: ignore[misc]
 
 
-def _factorise(rows: list[dict[int, Expression]]) -> Callable[[Vector], Vector]:
-    """Eliminate on the diagonal, sparsest first. A bad pivot gives a large error estimate, and so a shorter step."""
+def factorise(rows: list[dict[int, Expression]]) -> Callable[[Vector], Vector]:
+    """Return the solver of a sparse matrix, whose `rows` are used up.
+
+    It eliminates on the diagonal, sparsest first. A bad pivot gives a large error estimate, and so a shorter step.
+    """
     left, pivots = set(range(len(rows))), []
     while left:
         users = {column: [row for row in sorted(left) if column in rows[row] and row != column] for column in left}

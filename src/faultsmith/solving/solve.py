@@ -63,6 +63,13 @@ def _replay(
 def _arguments(
     process: Process, values: Tensor, conditions: Tensor, tighten: float
 ) -> tuple[Machine, np.ndarray, np.ndarray, np.ndarray]:
+    machine, frame = machine_of(process)
+    frame[-1] /= tighten
+    return machine, frame, _array(values), _array(conditions)
+
+
+def machine_of(process: Process) -> tuple[Machine, np.ndarray]:
+    """Return a process's equations in machine code, and a frame with its constants as they are now."""
     if not (known := _COMPILED.get(process)):
         open_loop: dict[str, dict] = {key: {} for key in ("outputs", "controllers", "faults", "healthy")}
         plant = Plant(process.spec | open_loop | {"programs": {"equations": process.programs["equations"]}})
@@ -70,9 +77,8 @@ def _arguments(
         known = _COMPILED[process] = machine, machine.frame(), slice(clock - len(process.constants), clock)
     machine, frame, constants = known[0], known[1].copy(), known[2]
     frame[constants] = list(map(Tensor.item, process.constants.values()))
-    frame[-1] /= tighten
-    return machine, frame, _array(values), _array(conditions)
+    return machine, frame
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(force=True), float)
+    return np.ascontiguousarray(tensor.cpu().numpy(force=True), float)

@@ -8,6 +8,7 @@ from torch import Tensor
 from torchdiffeq._impl.odeint import SOLVERS
 
 from faultsmith.solving.dynamics import DrivenProcess, Dynamics
+from faultsmith.solving.increments import increment
 from faultsmith.solving.rosenbrock import COUPLING_WEIGHTS, GAMMA, STAGE_WEIGHTS
 
 SMALLEST_STEP = 1e-13  # of the time between rows
@@ -112,27 +113,31 @@ class Rodas4(_Method):
 
 
 class DampedEuler(_Method):
-    """Linearly implicit Euler over one interval, extrapolated from `steps` and half as many steps.
+    """Linearly implicit Euler over one interval, extrapolated from an even number of `steps` and half as many steps.
 
     It has no error control, but stays bounded from any state, as a loss on half-formed runs must.
     """
 
     def integrate(self, times: Tensor) -> Tensor:
         """Return the states (2, state, batch) at both ends of the interval."""
-        system, count, pace = self.system, self.start.shape[1], self.steps / self.system.process.dt
+        system, process, count = self.system, self.system.process, self.start.shape[1]
+        compiled = self.start.is_cpu and not any(each.requires_grad for each in process.constants.values())
 
-        def march(state: Tensor, drive: Tensor, shift: Tensor | float, steps: int) -> Tensor:
+        def march(state: Tensor, drive: Tensor, shift: Tensor) -> Tensor:
             dynamics = Dynamics(system.derivative, drive, system.scale)
-            for _ in range(steps):
-                solve = dynamics.resolvent(state, shift, damped=True)
-                state = (state + solve(dynamics(state))).clamp(self.floor, self.ceiling)
+            for _ in range(self.steps // 2):
+                if compiled:
+                    change = increment(process, state, drive, shift)
+                else:
+                    change = dynamics.resolvent(state, shift, damped=True)(dynamics(state))
+                state = (state + change).clamp(self.floor, self.ceiling)
             return state
 
         # The fine and the coarse march go side by side while both last, since an operation's cost is mostly fixed.
         start, drive = self.start.clamp(self.floor, self.ceiling), system.drive[:, 0].T.contiguous()
-        shifts = torch.cat([start.new_full((count,), pace), start.new_full((count,), pace / 2)])
-        halfway, coarse = march(start.repeat(1, 2), drive.repeat(1, 2), shifts, self.steps // 2).split(count, dim=1)
-        return torch.stack([self.start, 2 * march(halfway, drive, pace, self.steps // 2) - coarse])
+        fine = start.new_full((count,), self.steps / process.dt)
+        halfway, coarse = march(start.repeat(1, 2), drive.repeat(1, 2), torch.cat([fine, fine / 2])).split(count, dim=1)
+        return torch.stack([self.start, 2 * march(halfway, drive, fine) - coarse])
 
 
 SOLVERS.update(rodas4=Rodas4, damped_euler=DampedEuler)

@@ -7,7 +7,17 @@ sliding solution, to within the tolerance. Likewise a root becomes a straight li
 
 import math
 
-from faultsmith.plants.expressions import ZERO, Expression, apply, clamp, finite_or_zero, in_order, lift, slopes_of, where
+from faultsmith.plants.expressions import (
+    ZERO,
+    Expression,
+    apply,
+    clamp,
+    finite_or_zero,
+    in_order,
+    lift,
+    slopes_of,
+    where,
+)
 
 Vector = list[Expression]
 COMPARISONS = ("lt", "le")
@@ -43,7 +53,9 @@ class Softened:
         moved = dict(zip(self._state, point, strict=True))
         for node in self._widths:
             if node.operands:
-                moved[node] = self._soft(node, [moved.get(operand, operand) for operand in node.operands], point == self._state)
+                moved[node] = self._soft(
+                    node, [moved.get(operand, operand) for operand in node.operands], point == self._state
+                )
         return moved
 
     def _width(self, node: Expression) -> Expression:
@@ -78,14 +90,14 @@ class Softened:
             steep = apply("lt", apply("abs", operands[0]), width * (apply("lt", 0, operands[1]) if operands[1:] else 1))
             return where(steep, operands[0] * (apply(name, width, *operands[1:]) / width), apply(name, *operands))
         if name == "exp" and not at_start:
-            return _exp_from(operands[0], *self._start[node].operands, self._start[node])
+            return _exp_from(operands[0], self._start[node].operands[0], self._start[node])
         if name == "div" and node.operands[1] not in self._widths:
             return operands[0] * (1 / operands[1])  # one division serves every stage
         return apply(name, *operands)
 
 
 def _exp_from(power: Expression, known_power: Expression, known: Expression) -> Expression:
-    """Return exp(power), by a short series where it is near a known one, as it is in most steps. That is much faster."""
+    """Return exp(power), by a short series where it is near a known one, as in most steps. That is much faster."""
     shift = power - known_power
     terms, x = [lift(1 / math.factorial(order)) for order in range(8)], shift
     while len(terms) > 1:

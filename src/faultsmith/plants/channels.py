@@ -59,7 +59,7 @@ def scales(states: Sequence[Channel]) -> list[float]:
 
     def guess(state: Channel) -> float:
         peers = [size for each, size in sizes.items() if size and each.unit == state.unit]
-        return 0.01 * min(*peers or [1.0], max(map(abs, state.limits)) or 1.0)
+        return 0.01 * min(*peers or [1.0, *filter(None, sizes.values())], max(map(abs, state.limits)) or 1.0)
 
     return [size or guess(each) for each, size in sizes.items()]
 

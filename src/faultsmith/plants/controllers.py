@@ -75,7 +75,7 @@ def parse_controller(
     """Build the controller of the input `output` from its entry in a process's YAML."""
     place = f"the controller of {output.name}"
     if isinstance(spec, Mapping) and "function" in spec and not set(spec) - {"function", "memory"}:
-        memory, program = spec.get("memory", {}), programs[f"controller {output.name}"]
+        memory, program = spec.get("memory", {}), programs.get(f"controller {output.name}", {"results": {}})
         if not isinstance(memory, Mapping) or not all(map(is_number, memory.values())):
             raise InputError(f"the memory of {place} must map names to their first values")
         if not {output.name} <= set(program["results"]) <= {output.name, *memory}:

@@ -1,6 +1,6 @@
 """Time the solver on users' processes beside diffsol, SciPy, CasADi and diffrax, and check its accuracy.
 
-Each peer runs at the tightest tolerance at which it is still no more accurate than we are. Errors are in T, against
+Each peer runs at the tightest tolerance at which it is less accurate than we are, if stable. Errors are in T, against
 LSODA at 1e-11. Everything has one core, and is compiled before it is timed. A peer solves a part of a large job, and
 its time is scaled up. Only the figure for two cores needs a quiet machine.
 """
@@ -29,7 +29,7 @@ from faultsmith.solving.compiled import Machine
 from faultsmith.solving.solve import solve
 from faultsmith.solving.stepper import run_scenario
 
-TOLERANCES = 10.0 ** np.arange(-2, -10, -0.5)
+TOLERANCES = 10.0 ** np.arange(-8.5, -1.9, 0.5)
 EXACT, HOLD, YEAR = 1e-11, np.arange(1, 11) / 10, 525_600
 SLOW_PEERS = ("SciPy, solve_ivp", "diffrax, Kvaerno5", "diffrax, Tsit5")
 STARTING = """
@@ -116,15 +116,11 @@ def compare(title, ours, found, peers, share):
     for name, taken in ours.items():
         print(f"{name:<32}{error(found):>14.2g}{taken:>10.3g}")
     for name, peer in peers.items():
-        chosen = None
         for tolerance in TOLERANCES:
-            try:
-                reached = error(peer(tolerance))
-            except (ArithmeticError, RuntimeError, ValueError):  # too loose for it
-                continue
-            if reached < error(found) and chosen:
+            if (reached := error(peer(tolerance))) < 100 * error(found):  # else it has become unstable
+                chosen = tolerance, reached
+            if not reached < error(found):
                 break
-            chosen = (tolerance, reached) if np.isfinite(reached) else chosen
         taken = seconds(partial(peer, chosen[0])) / share
         leads = "".join(f"{taken / each:>9.1f}x" for each in ours.values())
         print(f"{name:<32}{chosen[1]:>14.2g}{taken:>10.3g}{leads}", flush=True)

@@ -1,18 +1,19 @@
-"""Calibrate the two example processes on their public records. docs/own-process.md says where to get those."""
+"""Calibrate the example processes on their public records. docs/calibration.md says where to get those."""
 
 import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
+import pandas as pd
 from scipy.integrate import odeint
 
 import faultsmith
 from faultsmith import config
 from faultsmith.calibration.calibrate import calibrate
-from faultsmith.calibration.recordings import read_runs
-from faultsmith.plants.loading import load_process
+from faultsmith.calibration.history import read_history
+from faultsmith.calibration.replay import Change, replay
+from faultsmith.plants.plant import load_plant
 
 
 def tank(state, _, coolant, fouling):
@@ -44,25 +45,36 @@ def daisy(path, overrides):
 
 def heater(path, overrides):
     """Leave out one run at a time, and solve it from its first reading."""
-    settings = config.load("train", ["process=heater", "data=table", f"data.path={path}", *overrides])
-    process, data = load_process(settings["process"]), settings["data"]
-    runs, labels = read_runs(process, path, settings["table"])
+    settings = config.load("calibrate", ["process=heater", f"data.path={path}", *overrides])
+    plant = load_plant(settings["process"])
+    history, found = read_history(plant, path, settings["table"])
     errors = []
-    for left_out, label in enumerate(labels):
-        order = torch.arange(len(runs)).roll(-left_out)
-        held = max(round(data["held_out"] * len(runs)), 1)
-        splits = {"train": runs[order[1 + held :]], "validation": runs[order[1 : 1 + held]], "test": runs[order[:1]]}
-        result = calibrate(process, splits, data["calibration_runs"], data["calibration_steps"])
-        errors.append([result.metrics[f"test/{name}/rmse_T1"] for name in (*result.models, result.chosen)])
+    for label, first, end in zip(found.labels, found.starts, found.starts[1:], strict=False):
+        result = calibrate(plant, history[np.r_[:first, end : len(history)]])
+        run = history[np.arange(first, end)]
+        models = [*result.plants.values(), result.plant]
+        solved = np.array([next(replay(model, run, 1, Change({}), 0)).values[:, 0] for model in models])
+        errors.append(np.sqrt(np.nanmean((solved - run.readings[:, 0]) ** 2, axis=1)))
         print(f"{label:<50}", *(f"{error:5.2f}" for error in errors[-1][:3]), result.chosen, flush=True)
     for name, mean in zip(("published", "fitted", "hybrid", "chosen"), np.mean(errors, axis=0), strict=True):
         print(f"{name:<10} {mean:.2f} K, {mean / np.mean(errors, axis=0)[0]:.2f} of the published constants' error")
 
 
+def tanks(path, overrides):
+    """Calibrate on estimation.csv, and run validation.csv freely from its first five levels."""
+    record = pd.read_csv(path / "validation.csv")
+    with tempfile.TemporaryDirectory() as folder:
+        result = faultsmith.calibrate("tanks", path / "estimation.csv", folder, overrides=overrides)
+        run = faultsmith.replay(result, record.assign(y=record.y[:5]))
+    print({key: round(value, 3) for key, value in result.metrics.items() if key.startswith(("chosen", "validation"))})
+    inside = record.y.between(run.y_low, run.y_high).mean()
+    print(f"Free run: RMSE {np.sqrt(np.mean((run.y - record.y) ** 2)):.3f} V, {100 * inside:.0f} % within the band")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("process", choices=["daisy", "heater"])
-    parser.add_argument("path", type=Path, help="cstr.dat, or the folder of heater runs")
+    parser.add_argument("process", choices=["daisy", "heater", "tanks"])
+    parser.add_argument("path", type=Path, help="cstr.dat, or the folder of the other records")
     parser.add_argument("overrides", nargs="*")
     arguments = parser.parse_args()
-    {"daisy": daisy, "heater": heater}[arguments.process](arguments.path, arguments.overrides)
+    {"daisy": daisy, "heater": heater, "tanks": tanks}[arguments.process](arguments.path, arguments.overrides)

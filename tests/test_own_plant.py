@@ -39,7 +39,7 @@ uncertain: {loss: 0.3}
 table:
   columns: {T: {tag: TI-1, unit: degC}}
 """
-OWN = ["data=table", "logger=csv", "data.calibration_steps=9"]
+OWN = ["data=table", "logger=csv"]
 
 
 def plant(state, _, power, fouling, sag):
@@ -136,11 +136,12 @@ def test_exact_equations_are_left_alone(tmp_path):
 
 def test_a_long_record_is_split_in_time_without_overlap(tmp_path):
     settings = config.load("train", write_plant(tmp_path, sag=0))
-    splits = read_splits(load_process(settings["process"]), settings)
+    splits, fitted = read_splits(load_process(settings["process"]), settings)
     powers = pd.read_csv(tmp_path / "plant.csv", sep=";", decimal=",").power.to_numpy()
     assert sorted(splits["train"].values[:, 0, 3]) == pytest.approx(sorted(powers[:480:30]))
     assert splits["test"].values[..., 3].flatten().numpy() == pytest.approx(powers[540:])
     assert (splits["train"].conditions == 1).all()
+    assert fitted.drivers[:, 0] == pytest.approx(powers[:540])
 
 
 def test_a_users_process_solves_as_scipy_does():

@@ -3,5 +3,6 @@ defaults: [sizes, _self_]
 
 held_out: 0.1  # share of the runs for validation, and again for the test
 split_seed: 0  # apart from seed, so that every job holds out the same runs
-calibration_runs: 200  # at most this many training runs are fitted
-calibration_steps: 16  # at most
+calibration: auto  # or force a model: given (which fits only the noise), fitted or hybrid
+calibration_runs: null  # fit only about this many windows of process.rows rows; by default all
+calibration_steps: 40  # at most, in each stage of the fit

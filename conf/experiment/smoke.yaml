@@ -10,7 +10,6 @@ data:
   collocation_runs: 64
   scored_runs: 16
   calibration_runs: 6
-  calibration_steps: 1
   runs: 8
   samples: 20
   per_class: {observed: 8, added: 8, validation: 6, test: 6}

@@ -1,18 +1,34 @@
 """Generate physically true runs of unseen plant faults, and train a diagnoser on them."""
 
-from faultsmith.api import Outcome, ablate, diagnose, generate, optimize, predict, simulate, study, train
+from faultsmith.api import (
+    Calibrated,
+    Outcome,
+    ablate,
+    calibrate,
+    diagnose,
+    generate,
+    optimize,
+    predict,
+    replay,
+    simulate,
+    study,
+    train,
+)
 from faultsmith.errors import FaultsmithError, InputError, NumericalError
 
 __all__ = [
+    "Calibrated",
     "FaultsmithError",
     "InputError",
     "NumericalError",
     "Outcome",
     "ablate",
+    "calibrate",
     "diagnose",
     "generate",
     "optimize",
     "predict",
+    "replay",
     "simulate",
     "study",
     "train",

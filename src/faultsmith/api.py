@@ -42,6 +42,53 @@ class Outcome:
         return self.folder / "report.html"
 
 
+class Calibrated(Outcome):
+    """A finished calibration. It stands for its folder wherever a path is asked for."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def checkpoint(self) -> Path:
+        """The calibrated process."""
+        return self.folder
+
+    @property
+    def constants(self) -> DataFrame:
+        """A row for each uncertain constant: given, fitted, and the ends of its 90 % interval."""
+        return importlib.import_module("pandas").read_csv(
+            self.folder / "constants.csv", index_col=0, keep_default_na=False
+        )
+
+
+def calibrate(
+    process: Location, data: Location | DataFrame, folder: Location | None = None, *, overrides: Sequence[str] = ()
+) -> Calibrated:
+    """Fit a process, by its name or its file, to a plant's record."""
+    settings = config.load("calibrate", [f"process={fspath(process)}", "data.path=given", *overrides])
+    tables = importlib.import_module("faultsmith.records.tables")
+    path = fspath(data) if isinstance(data, str | PathLike) else tables.NamedFrame("data", data)
+    outcome = _run("calibrate", folder, settings | {"data": settings["data"] | {"path": path}})
+    return Calibrated(outcome.folder, outcome.metrics)
+
+
+def replay(
+    checkpoint: Location,
+    file: Location | DataFrame,
+    conditions: Mapping[str, float] | None = None,
+    *,
+    fault: str | None = None,
+    size: float | None = None,
+    onset: float | None = None,
+    ramp: float | None = None,
+    opening_rows: int | None = None,
+    overrides: Sequence[str] = (),
+) -> DataFrame:
+    """Return one free run of a record by a calibrated process, a row for each of its rows, with a 90 % band."""
+    change = {"conditions": conditions, "fault": fault, "size": size, "onset": onset, "ramp": ramp}
+    return _table("replay", overrides, checkpoint=checkpoint, file=file, opening_rows=opening_rows, **change)
+
+
 def simulate(
     runs: int | None = None,
     conditions: Conditions | None = None,
@@ -169,7 +216,10 @@ def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: A
 
 
 def _job(command: str, folder: Location | None, overrides: Sequence[str], **arguments: Any) -> Outcome:
-    settings = _settings(command, overrides, arguments)
+    return _run(command, folder, _settings(command, overrides, arguments))
+
+
+def _run(command: str, folder: Location | None, settings: config.Config) -> Outcome:
     place = absolute(fspath(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"))
     with guard(place, settings):
         importlib.import_module(f"faultsmith.commands.{command}").run(settings, place)

@@ -21,6 +21,8 @@ from faultsmith.messages import show_messages
 COMMANDS = {
     "study": "Train and compare models, and write report.html. Also experiment=absorber or flowsheet.",
     "simulate": "Solve a process's equations and write the runs to a table.",
+    "calibrate": "Fit a process to a plant's record, and write the calibrated process and report.html.",
+    "replay": "Write one free run of a record by a calibrated process, with a band, or under a fault.",
     "train": "Train model=pgcddpm, gru, node, hybrid, procgnn, balanced or another. With -m, sweep over values.",
     "generate": "Write runs from a generator's checkpoint.",
     "diagnose": "Write a verdict for each run of a table, from a diagnoser's checkpoint.",

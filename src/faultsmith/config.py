@@ -14,7 +14,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from faultsmith.errors import InputError
 from faultsmith.overrides import spelled
-from faultsmith.process_files import register
+from faultsmith.process_files import PROCESS, is_calibrated, register
 
 Config = dict[str, Any]
 _PACKAGED = Path(__file__).parent / "conf"
@@ -80,9 +80,10 @@ CHOICES = {
     "prediction": ("clean", "noise"),
     "source": ("generator", "equations", "given", "fitted", "jitter", "none"),
     "add": ("all", "disasters"),
+    "data.calibration": ("auto", "given", "fitted", "hybrid"),
 }
 MAY_BE_NULL = (
-    "process.solver.atol "
+    "process.solver.atol data.calibration_runs "
     "runs rows noise data.few trainer.max_steps trainer.gradient_clip_val sampler.method sampler.steps sampler.physics"
 )
 # Here keys are the user's own names, which the process and the table reader check.
@@ -119,7 +120,9 @@ def prepare(overrides: Sequence[str], sweeping: bool = False) -> list[str]:
         shipped = [
             path for group in ("examples", "flowsheets") if (path := CONF / group / f"{value[:50]}.yaml").is_file()
         ]
-        if key == "process" and (shipped or value.lower().endswith((".yaml", ".yml"))):
+        if key == "process" and not (shipped or (CONF / key / f"{value[:50]}.yaml").is_file()) and is_calibrated(value):
+            item = f"process={register(Path(value).expanduser() / PROCESS, recorded=True)}"
+        elif key == "process" and (shipped or value.lower().endswith((".yaml", ".yml"))):
             item = f"process={register(shipped[0] if shipped else Path(value).expanduser())}"
         prepared.append(spelled(item, sweeping))
     return prepared
@@ -172,7 +175,7 @@ def explain(error: Exception) -> str:
         shipped = [
             path.stem for group in ("process", "examples", "flowsheets") for path in (CONF / group).glob("*.yaml")
         ]
-        return f"process must be your own .yaml file, or one of {', '.join(sorted(shipped))}"
+        return f"process must be your own .yaml file, a calibration's folder, or one of {', '.join(sorted(shipped))}"
     if "Could not override 'plan'" in text:
         return (
             "experiment=absorber and experiment=flowsheet are for faultsmith study; elsewhere give model= or process="

@@ -1,6 +1,7 @@
 """Offer a user's process YAML to Hydra, with what it leaves out filled in."""
 
 import hashlib
+import os
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from omegaconf import OmegaConf
 from faultsmith.errors import InputError
 
 REQUIRED = ("dt", "time_unit", "states")
+# A calibrated process is a folder of these two files. The second holds these keys of its spec.
+PROCESS, EQUATIONS, RECORDED = "process.yaml", "equations.json", ("programs", "correction", "uncertainty")
 OUR_COLUMNS = ("hazard", "severity", "source", "extrapolated", "residual", "start_up", "rows")
 DEEPEST, MOST_VALUES = 20, 100_000  # levels of nesting, and values once aliases are written out
 
@@ -56,17 +59,31 @@ def _store(node: dict[str, Any]) -> str:
     return option
 
 
-def register(path: Path) -> str:
+def is_calibrated(location: str) -> bool:
+    """Whether a setting names a folder with a process in it."""
+    return bool(location) and os.path.isfile(Path(os.path.expanduser(location), PROCESS))  # noqa: PTH111, PTH113
+
+
+def register(path: Path, recorded: bool = False) -> str:
     """Return the option of the `process` group that stands for the file at `path`, a flowsheet's or a reactor's."""
-    return _registered(path, Path.cwd(), path.read_bytes() if path.is_file() else None)
+    return _registered(path, recorded, Path.cwd(), path.read_bytes() if path.is_file() else None)
 
 
 @lru_cache(maxsize=32)
-def _registered(path: Path, _folder: Path, _content: bytes | None) -> str:
+def _registered(path: Path, recorded: bool, _folder: Path, _content: bytes | None) -> str:
     """Reading the file takes longer than solving a long record, and a notebook asks for the same again and again."""
+    return _store(read_process(path, recorded))
+
+
+def read_process(path: Path, recorded: bool = False) -> dict[str, Any]:
+    """Return the settings that a process's file gives. If it must be `recorded`, it may name no Python file."""
     spec = read_yaml(path)
+    if recorded and spec.get("file") != EQUATIONS:
+        raise InputError(
+            f"{path.parent} was not written by calibrate; to run the code of a process, name its .yaml file"
+        )
     if {"units", "streams"} & spec.keys():
-        return _store({"process": {"name": "flowsheet", "family": "flowsheet", "flowsheets": [str(path.absolute())]}})
+        return {"process": {"name": "flowsheet", "family": "flowsheet", "flowsheets": [str(path.absolute())]}}
     if missing := [key for key in REQUIRED if not spec.get(key)]:
         raise InputError(f"{path} must give {', '.join(missing)}")
     if not all(isinstance(spec.get(key, {}), dict) for key in ("states", "inputs", "regions")):
@@ -77,13 +94,15 @@ def _registered(path: Path, _folder: Path, _content: bytes | None) -> str:
     if taken := [name for name in names if name in OUR_COLUMNS]:
         raise InputError(f"{path}: faultsmith writes a column called {taken[0]}; give yours another name")
     defaults = _defaults(spec, path)
-    _check_form(spec, defaults | {"dt": 0, "time_unit": "", "states": {}}, f"{path}: ")
+    written = {"calibrated": "", "hazard": {}} if spec.get("file") == EQUATIONS else {}
+    _check_form(spec, defaults | {"dt": 0, "time_unit": "", "states": {}} | written, f"{path}: ")
     merged: Any = OmegaConf.merge(defaults, spec)
     merged.file = str((path.parent / merged.file).absolute())
     merged.probes = spec.get("probes", merged.probes)
     if not Path(merged.file).is_file():
-        raise InputError(f"{path} needs its Python file, {merged.file}")
-    return _store({"table": merged.pop("table"), "process": merged})
+        raise InputError(f"{path} needs its {'equations' if written else 'Python file'}, {merged.file}")
+    process: Any = OmegaConf.to_container(merged)
+    return {"table": process.pop("table"), "process": process}
 
 
 def _check_form(spec: dict[Any, Any], template: dict[str, Any], place: str) -> None:

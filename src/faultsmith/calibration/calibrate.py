@@ -1,122 +1,298 @@
-"""Calibrate a process on a plant's runs, and let the validation runs decide how much of that to use."""
+"""Calibrate a plant on its history: fit three models, and let cross-validation decide how much of that to use."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from faultsmith.calibration.constants import describe_constant
+from faultsmith.calibration.ensemble import Ensemble, describe_uncertainty, draw_box, trial_runs
+from faultsmith.calibration.equations import Equations, window_length
 from faultsmith.calibration.fitting import Fit
-from faultsmith.errors import NumericalError
-from faultsmith.plants.process import Process
+from faultsmith.calibration.gate import (
+    MODELS,
+    RESOLUTION,
+    WORDING,
+    Score,
+    choose,
+    cross_validate,
+    score_mean,
+    why_unfit,
+)
+from faultsmith.calibration.history import SHORTEST_WINDOW, History
+from faultsmith.calibration.residuals import autocorrelations, fed_back
+from faultsmith.calibration.terms import without_equation
+from faultsmith.errors import InputError, NumericalError
+from faultsmith.plants.plant import Plant
+from faultsmith.plants.priors import read_priors
 from faultsmith.progress import progress
-from faultsmith.records.runs import Runs
-from faultsmith.records.simulation import draw_conditions, draw_drivers, stream
-from faultsmith.solving.solve import replay
 
-MODELS = ("given", "fitted", "hybrid")  # from the simplest: as written, with fitted constants, with a correction
-LEAST_GAIN = 0.005  # in the logarithm of the validation error, for which a less simple model is taken
-RESOLUTION = 0.02  # of a state's spread: errors below this are all alike, and earn no correction
-TRIAL_RUNS, SPREAD_RUNS, SPREAD_DRAWS = 512, 32, 8
+PASSES, LAST_PASSES = 40, 4  # at most: over a part of a long history, and then over all of it
+SEARCH_ROWS, SEARCH_CELLS = 20_000, 150_000  # of that part: rows, and rows x states
+MOST_DRIFTS = 8
+DRIFT_EVIDENCE, SIGN_EVIDENCE = 3.0, 8.0  # in log-likelihood
+TRIAL_RUNS = 256
+FREE_RUN_GAIN = 0.05  # in the logarithm of the error
+Z90 = 1.645
+Solve = Callable[[Fit], bool]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The three models, the name of the chosen one, its estimate of each split's true states, and flat figures."""
+    """The models by name, the chosen one, and why each other one was not."""
 
-    models: dict[str, Process]
+    history: History
+    fits: dict[str, Fit]
+    plants: dict[str, Plant]
+    scores: dict[str, Score]  # with that of the "mean"
     chosen: str
-    states: dict[str, Runs]
-    metrics: dict[str, float]
+    reasons: dict[str, str]  # the chosen one has one only if it was forced, and is unfit
+    fed_back: list[str]  # the inputs that answer the readings
+
+    @property
+    def plant(self) -> Plant:
+        """The calibrated plant."""
+        return self.plants[self.chosen]
+
+    @property
+    def flexible(self) -> Fit:
+        """The fit that follows the readings best, which is the one to estimate the true states and the noise."""
+        return _likeliest(self.fits)
+
+    def metrics(self) -> dict[str, float]:
+        """Return flat figures: the choice, the noise, each model's held-out error, and the constants."""
+        sensors = self.plant.sensors
+        metrics = {f"chosen_{name}": float(name == self.chosen) for name in MODELS}
+        metrics |= {f"noise_{each.name}": each.noise for each in sensors}
+        for name, score in self.scores.items():
+            errors = zip(sensors, score.overall().tolist(), strict=True)
+            metrics |= {f"validation/{name}/rmse_{each.name}": error for each, error in errors if error < np.inf}
+        fit = self.fits.get("hybrid" if self.chosen == "hybrid" else "fitted")
+        return metrics | (_constants(fit) if fit else {})
 
 
-def calibrate(given: Process, readings: Mapping[str, Runs], most_runs: int, most_steps: int) -> Calibration:
-    """Fit on the "train" readings, choose on "validation" and report on "test". Unmeasured states are NaN."""
-    train = readings["train"][:most_runs]
-    fits = {"fitted": Fit(given, train, most_steps), "hybrid": Fit(given, train, most_steps)}
-    with progress("Calibrating", 4 * most_steps) as advance:
-        ticks = iter(range(1, 100 * most_steps))
+def calibrate(
+    given: Plant, history: History, wanted: str = "auto", passes: int = PASSES, windows: int | None = None
+) -> Calibration:
+    """Fit the models, each in at most `passes` passes a stage, on all windows or some. `wanted` may force a choice."""
+    if windows:
+        step = np.median(np.nan_to_num(history.spans, posinf=given.dt))
+        history = history.thinned(int(windows * window_length(given) / step), window_length(given))
+    if np.isfinite(history.spans).sum() < 2 * SHORTEST_WINDOW:
+        raise InputError(f"calibration needs more than {2 * SHORTEST_WINDOW} rows that follow one another")
+    if unread := [
+        each.name for each, read in zip(given.sensors, history.readings.T, strict=True) if np.isnan(read).all()
+    ]:
+        raise InputError(f"{unread[0]} has no reading; give it measured: false")
+    unknown = [given.states[at].name for at in without_equation(given) if not given.spec.get("correction")]
+    if hidden := [each.name for each in given.states if each.name in unknown and not each.measured]:
+        raise InputError(f"the state {hidden[0]} has neither an equation nor a measurement")
+    if unknown and wanted == "given":
+        raise InputError(f"{unknown[0]} has no equation, so it must be learned; data.calibration cannot be given")
+    with progress("Calibrating", 7 * passes) as advance:
+        ticks = count(1)
 
-        def tick() -> None:
-            advance(next(ticks))
+        def solve(fit: Fit, most: int = passes) -> bool:
+            return fit.solve(min(most, passes), lambda: advance(min(next(ticks), 7 * passes)))
 
-        fits["hybrid"].solve(corrected=True, advance=tick)
-        fits["fitted"].values = fits["hybrid"].values.clone()
-        fits["fitted"].solve(corrected=False, advance=tick)
-        noise = fits["hybrid"].sensor_noise()
-        channels = {name: entry | noise.get(name, {}) for name, entry in given.spec["states"].items()}
-        models = {"given": given} | {name: fit.process(plain=True) for name, fit in fits.items()}
-        models = {name: model.replace(states=channels, calibrated=name) for name, model in models.items()}
-        # The most flexible model estimates the states, whichever is chosen: it assumes the least.
-        states = _estimate_states(fits["hybrid"], readings, tick)
+        part = history.thinned(min(SEARCH_ROWS, SEARCH_CELLS // len(given.states)), window_length(given))
+        if not (fits := _fit_models(given, part, wanted, solve)):
+            raise NumericalError("the equations cannot be solved along most of the record; check units and limits")
+        inputs = fed_back(_likeliest(fits))
+        scores = {name: cross_validate(fit) for name, fit in fits.items()}
+        if not inputs:
+            _try_free_runs(fits, scores, solve)
+        for name, fit in fits.items() if part is not history else ():
+            for each in dict.fromkeys([fit.watcher, fit]):
+                each.watch(history)
+                if not solve(each, LAST_PASSES if each is fit and name != "given" else 1):
+                    raise NumericalError(f"{WORDING[name]} cannot be solved along much of the record")
+            scores[name] = cross_validate(fit)
 
-    errors = {
-        split: {name: _free_run_errors(model, readings[split], states[split]) for name, model in models.items()}
-        for split in ("validation", "test")
+    best = _likeliest(fits)
+    plants, mean = {name: _plant(fit, best, name) for name, fit in fits.items()}, score_mean(best)
+    faults = {name: why_unfit(scores[name], mean, fit, bool(inputs)) for name, fit in fits.items()}
+    faults |= {name: "the equations cannot be solved along the record" for name in _wanted(wanted) if name not in fits}
+    if unknown and "given" in faults:
+        faults["given"] = f"{unknown[0]} has no equation"
+    while True:
+        reasons = {name: fault for name, fault in faults.items() if fault}
+        usable = {name: scores[name] for name in MODELS if name in fits and (name == wanted or name not in reasons)}
+        if not usable or wanted not in ("auto", *usable):
+            lines = [f"{WORDING[name].capitalize()}: {reason}." for name, reason in reasons.items()]
+            raise NumericalError(
+                " ".join(["No model is fit for use.", *lines, "data.calibration= can force a choice."])
+            )
+        chosen, others = choose(usable, best.equations.sensor_scale, bool(inputs)) if wanted == "auto" else (wanted, {})
+        if chosen in ("given", wanted) or not (
+            fault := _why_unsolvable(plants[chosen], None if unknown else plants.get("given"))
+        ):
+            return Calibration(history, fits, plants, scores | {"mean": mean}, chosen, others | reasons, inputs)
+        faults[chosen] = fault
+
+
+def _likeliest(fits: dict[str, Fit]) -> Fit:
+    return min((fit.watcher for fit in fits.values()), key=lambda fit: fit.cost)
+
+
+def _wanted(wanted: str) -> tuple[str, ...]:
+    return MODELS if wanted == "auto" else MODELS[: MODELS.index(wanted) + 1]
+
+
+def _fit_models(given: Plant, part: History, wanted: str, solve: Solve) -> dict[str, Fit]:
+    """Return the fits that could be solved. Each starts from the one before."""
+    priors, plain, fits = read_priors(given.spec), given.replace(correction=None), {}
+    if wanted != "given":
+        fit = Fit(equations := Equations(plain, priors, part), part)
+        _find_delays(fit)
+        if solve(fit):
+            fits["fitted"] = _try_drifts(_try_other_signs(fit, solve), solve)
+    start = fits.get("fitted")
+    if "hybrid" in _wanted(wanted):
+        states = start.evidence.states[:, : len(given.states)] if start else None
+        fit = Fit(Equations(plain, start.equations.priors if start else priors, part, states, corrected=True), part)
+        if start:
+            fit.adopt(start)
+        if solve(fit):
+            fits["hybrid"] = fit
+    own = wanted == "given" or given.spec.get("correction")
+    fit = Fit(Equations(given, priors, part) if own else equations, part, frozen=True)
+    if start:
+        fit.adopt(start, constants=False)
+        fit.loosen(1)
+    if solve(fit):
+        fits = {"given": fit} | fits
+    return fits
+
+
+def _try_free_runs(fits: dict[str, Fit], scores: dict[str, Score], solve: Solve) -> None:
+    """Without feedback, fit the free runs themselves, and keep that where it predicts held-out ones clearly better.
+
+    The likelihood is the best guide to equations that are right. Of others it asks only for the next row.
+    """
+    for name in [name for name in fits if name != "given"]:
+        fit, equations = fits[name], fits[name].equations
+        errors = np.nanmedian(scores[name].errors, 0).clip(max=equations.sensor_scale)
+        noise = np.sqrt(fit.estimate.noise[: len(errors)])
+        if (scores[name].overall() < np.maximum(1.2 * noise, RESOLUTION * equations.sensor_scale)).all():
+            continue
+        other = fit.tightened(np.maximum(errors, noise))
+        if solve(other):
+            score = cross_validate(other)
+            if score.gain(scores[name]) > FREE_RUN_GAIN:
+                fits[name], scores[name] = other, score
+
+
+def _find_delays(fit: Fit) -> None:
+    """Start each uncertain delay from the best of a scan, since a step in it sees only a row ahead."""
+
+    def cost(unknowns: np.ndarray) -> float:
+        evidence = fit.follow(replace(fit.estimate, unknowns=unknowns))
+        return evidence.costs.sum() + unknowns @ unknowns / 2 if evidence else np.inf
+
+    for at, (name, prior) in enumerate(fit.equations.priors.items()):
+        if name in fit.equations.given.delays.values():
+            trials = np.tile(fit.estimate.unknowns, (41, 1))
+            low, high = np.clip(sorted(map(prior.shift, prior.bounds)), -3, 3)
+            trials[:, at] = np.linspace(low, high, len(trials))
+            fit.estimate = replace(fit.estimate, unknowns=min([fit.estimate.unknowns, *trials], key=cost))
+
+
+def _try_other_signs(fit: Fit, solve: Solve) -> Fit:
+    """Let constants that may be wholly wrong, and that the data press towards 0, pass through it if they insist."""
+    equations = fit.equations
+    values = equations.constants(fit.estimate.unknowns)
+    pressed = {
+        name: replace(prior, spread=prior.spread * abs(prior.given), relative=False)
+        for name, prior in equations.priors.items()
+        if name in equations.varying and prior.spread >= 1 and values[name] / prior.given < 0.5
     }
-    candidates = [name for name in MODELS if (not given.lawless if name == "given" else _is_solvable(models[name]))]
-    if not candidates:
-        raise NumericalError(
-            f"what was learned for {', '.join(given.lawless)} blows up; it needs an equation or more runs"
-        )
-    usable = {name: errors["validation"][name] for name in candidates}
-    chosen = _choose(usable, RESOLUTION * fits["hybrid"].scale[fits["hybrid"].measured])
-    metrics = {f"chosen_{name}": float(name == chosen) for name in MODELS}
-    metrics |= {f"noise_{name}": entry["noise"] for name, entry in noise.items()}
-    for split, by_model in errors.items():
-        for name, rmse in by_model.items():
-            medians = zip(noise, rmse.median(0).values.tolist(), strict=True)
-            metrics |= {f"{split}/{name}/rmse_{channel}": value for channel, value in medians if value < torch.inf}
-    fit = fits["hybrid" if chosen == "hybrid" else "fitted"]
-    return Calibration(models, chosen, states, metrics | fit.constants() | _spread(fit))
+    if not pressed:
+        return fit
+    other = Fit(Equations(equations.given, equations.priors | pressed, fit.history), fit.history)
+    other.adopt(fit)
+    if not solve(other) or other.cost > fit.cost - SIGN_EVIDENCE:
+        return fit
+    found = other.equations.constants(other.estimate.unknowns)
+    return other if any(found[name] * prior.given < 0 for name, prior in pressed.items()) else fit
 
 
-def _estimate_states(fit: Fit, readings: Mapping[str, Runs], advance: Callable[[], None]) -> dict[str, Runs]:
-    """Smooth the runs that the fit has not seen, with its parameters fixed."""
-    unseen = Runs.join([readings["train"][len(fit.values) :], readings["validation"], readings["test"]])
-    values = torch.cat([fit.values, fit.smooth(unseen, advance)]).split([len(runs) for runs in readings.values()])
-    return {split: Runs(part, runs.conditions) for (split, runs), part in zip(readings.items(), values, strict=True)}
+def _try_drifts(fit: Fit, solve: Solve) -> Fit:
+    """Let the balances drift where the data ask for it. Under feedback, a drift that is left out biases the fit."""
+    equations, plant = fit.equations, fit.equations.given
+    tried = np.arange(len(equations.leaders))
+    if len(tried) > MOST_DRIFTS:
+        memory = autocorrelations(fit).sum(0) * np.sqrt(np.isfinite(fit.history.readings).sum(0) / 20)
+        by_name = dict(zip((each.name for each in plant.sensors), np.abs(memory), strict=True))
+        signs = np.array([by_name.get(plant.states[at].name, 0) for at in equations.leaders])
+        tried = np.argsort(-signs)[: min(MOST_DRIFTS, (signs > 3).sum())]
+    if not len(tried):
+        return fit
+    other = fit.fork()
+    other.add_drifts(tried)
+    return other if solve(other) and other.cost < fit.cost - DRIFT_EVIDENCE else fit
 
 
-def _free_run_errors(model: Process, readings: Runs, states: Runs) -> Tensor:
-    """Return the RMSE (run, measured state) of a solve from each run's first readings alone; inf if it fails."""
-    start = model.fill_starts(readings.values)
-    start = start.where(~start.isnan(), states.values).clamp(*model.bounds("limits"))
-    gaps = (replay(model, start, readings.conditions) - readings.values)[
-        ..., [index for index, each in enumerate(model.states) if each.measured]
+def _plant(fit: Fit, best: Fit, name: str) -> Plant:
+    """Return a fit as a plant, with the sensors' noise as the `best` fit found it."""
+    equations, given, unknowns = fit.equations, fit.equations.given, fit.estimate.unknowns[: fit.count]
+    spec, setting = given.spec, fit.setting(fit.estimate)
+    changes: dict[str, dict[str, Any]] = {
+        each.name: {"noise": float(sd)} for each, sd in zip(given.sensors, np.sqrt(best.estimate.noise), strict=False)
+    }
+    for each, values in zip(given.inputs, fit.history.drivers.T, strict=False):
+        if each.range == (0, 1) and set(np.unique(values)) == {0, 1}:
+            changes[each.name] = {"levels": [0, 1]}
+    declared = slice(len(setting.drift_times) - len(given.disturbances), None)
+    for drift, variance, time in zip(
+        given.disturbances, setting.drift_noise[declared], setting.drift_times[declared], strict=True
+    ):
+        changes[drift.name] = {"spread": float(variance**0.5), "time": float(time)}
+    groups = [key for key in ("states", "inputs", "outputs", "disturbances") if key in spec]
+    return given.replace(
+        **{key: {item: entry | changes.get(item, {}) for item, entry in spec[key].items()} for key in groups},
+        constants=spec["constants"] | (equations.constants(unknowns) if name != "given" else {}),
+        correction=equations.terms.correction(equations.weights(unknowns).tolist()),
+        uncertainty=describe_uncertainty(fit),
+        calibrated=name,
+    )
+
+
+def _why_unsolvable(plant: Plant, given: Plant | None) -> str | None:
+    """Good on the data, a correction may still blow up beyond them. Try it wherever it will be used."""
+    if not plant.spec["correction"]:
+        return None
+    rng, boxes = np.random.default_rng(0), plant.spec["regions"]["collocation"]
+    trials = [
+        (each, draw_box(plant, boxes[at % len(boxes)], rng))
+        for at, each in enumerate(trial_runs(plant, TRIAL_RUNS, rng))
     ]
-    return gaps.square().mean(1).sqrt().nan_to_num(torch.inf, torch.inf)
+    for model in (plant, given) if given else (plant,):
+        ensemble = Ensemble(model, strict=True)
+        failed = [trial for trial in trials if np.isnan(ensemble.run(0, *trial).truth[-1]).any()]
+        if model is given:  # what the equations as written cannot solve either is no fault of the correction
+            failed = trials[len(failed) :]
+        if not (trials := failed):
+            return None
+    return f"it blows up or passes a limit in {len(trials)} of {TRIAL_RUNS} trial runs within the declared ranges"
 
 
-def _is_solvable(model: Process) -> bool:
-    """Whether the model can be solved wherever it will be used. Good on the data, it may still blow up beyond them."""
-    rng = stream(0, "solvable")
-    conditions = draw_conditions(model, "collocation", TRIAL_RUNS, rng)
-    return bool(replay(model, draw_drivers(model, TRIAL_RUNS, rng), conditions).isfinite().all())
+def _constants(fit: Fit) -> dict[str, float]:
+    """Return each uncertain constant as given and as fitted, with its 90 % interval.
 
-
-def _choose(errors: Mapping[str, Tensor], resolution: Tensor) -> str:
-    """Take a less simple model only if it is better by more than chance would give."""
-    scores = {name: (rmse / resolution).clamp(1, 1e12).log().mean(1) for name, rmse in errors.items()}
-    chosen, *others = errors
-    for name in others:
-        gains = scores[chosen] - scores[name]
-        chance = 2 * gains.std() / len(gains) ** 0.5 if len(gains) >= 5 else 0
-        if gains.mean() > LEAST_GAIN + chance:
-            chosen = name
-    return chosen
-
-
-def _spread(fit: Fit) -> dict[str, float]:
-    """Return how far posterior draws of the model part on the headline state, on the data and at each probe."""
-    process, rng = fit.process(plain=True), stream(0, "spread")
-    places = {"data": fit.conditions[torch.arange(SPREAD_RUNS) % len(fit.conditions)]}
-    places |= {
-        name: draw_conditions(process, "rare", SPREAD_RUNS, rng, box) for name, box in process.spec["probes"].items()
-    }
-    conditions = torch.cat(list(places.values()))
-    drivers, headline = draw_drivers(process, len(conditions), rng), process.names.index(process.spec["headline"])
-    models = [process, *(fit.process(draw, plain=True) for draw in fit.draws[:SPREAD_DRAWS])]
-    solved = torch.stack([replay(model, drivers, conditions)[..., headline] for model in models])
-    spreads = (solved[1:] - solved[0]).square().nanmean((0, 2)).sqrt().view(len(places), -1).nanmedian(1).values
-    return {f"spread_{name}": float(spread) for name, spread in zip(places, spreads, strict=True) if spread.isfinite()}
+    With a correction, that allows for any linear term beside the chosen ones, since one could stand in for a constant.
+    """
+    equations, unknowns, odds = fit.equations, fit.estimate.unknowns, fit.log_odds.copy()
+    linear = np.r_[[True] * len(equations.priors), equations.terms.factors[equations.terms.pairs[:, 1], 1] == 0]
+    free = (unknowns != 0) | (odds == np.inf) | np.isin(np.arange(len(odds)), np.flatnonzero(linear))
+    spreads = np.sqrt(fit.covariance(np.where(free, np.inf, -np.inf)).diagonal())
+    figures: dict[str, float] = {}
+    for (name, prior), shift, spread in zip(equations.priors.items(), unknowns, spreads, strict=False):
+        value, size = prior.value(shift), max(abs(prior.value(shift)), 1e-12 * prior.spread)
+        relative = prior.slope(shift) / size * np.sign(prior.slope(shift))
+        figures |= describe_constant(name, prior.given, value, relative * spread, relative)
+        low, high = sorted(prior.value(shift + Z90 * spread * np.array([-1, 1])).tolist())
+        figures |= {f"constant/{name}/fitted_low": low, f"constant/{name}/fitted_high": high}
+    return figures

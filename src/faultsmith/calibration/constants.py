@@ -3,21 +3,18 @@
 Plant calibration and the absorber's models share this. Leading dimensions are independent fits.
 """
 
-from collections.abc import Callable
-from typing import SupportsFloat
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from collections.abc import Callable
+from typing import TYPE_CHECKING, SupportsFloat
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 NUDGE = 1e-6
 STEPS = 12
 # A constant is pinned down if its sd is within both this share of its prior spread and this share of itself.
 PINNED_OF_PRIOR, PINNED_OF_VALUE = 0.25, 0.1
-
-
-def posterior_spread(gram: Tensor, variance: Tensor) -> Tensor:
-    """Return the sd (..., unknown) that normal equations `gram` leave of a prior `variance`."""
-    return torch.linalg.inv(gram + torch.diag_embed(1 / variance)).diagonal(dim1=-2, dim2=-1).sqrt()
 
 
 def trusted_share(change: Tensor) -> Tensor:
@@ -39,6 +36,8 @@ def fit_constants(gaps: Callable[[Tensor], Tensor], prior: Tensor) -> Tensor:
 
     `gaps` takes such shifts (..., fit, constant) to residuals (..., fit, reading) of one unknown noise level.
     """
+    import torch  # a plant's calibration does without it
+
     shifts, eye = torch.zeros_like(prior), torch.eye(prior.shape[1]).to(prior)
     nudges = torch.cat([torch.zeros_like(eye[:1]), NUDGE * eye])[:, None]
     for _ in range(STEPS):

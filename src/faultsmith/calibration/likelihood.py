@@ -10,6 +10,7 @@ import numpy as np
 
 from faultsmith.errors import NumericalError
 from faultsmith.plants.plant import Plant
+from faultsmith.plants.priors import read_priors
 from faultsmith.records.steps import Steps
 from faultsmith.solving.compiled import Machine
 from faultsmith.solving.observer import TOLERANCE, Noise, Observer
@@ -36,12 +37,13 @@ def fit_observer(plant: Plant, steps: Steps) -> Fitted:
         steps = Steps.join([steps[first : first + MOST_ROWS // PIECES] for first in firsts])
     machine, guess = Machine(plant), _first_noise(plant, steps)
     slots = [plant.slots.index(name) for name in plant.spec["uncertain"]]
-    given = np.concatenate([machine.frame()[slots], *guess])
-    spreads = [*plant.spec["uncertain"].values(), *[NOISE_SPREAD] * (len(guess.sensors) + len(guess.states))]
+    priors, given = read_priors(plant.spec).values(), np.concatenate(guess)
+    spreads = [NOISE_SPREAD] * (len(guess.sensors) + len(guess.states))
     prior = np.array(spreads + [DISTURBANCE_SPREAD] * len(guess.disturbances), float)
 
     def unpack(shifts: np.ndarray) -> tuple[np.ndarray, Noise]:
-        constants, *noise = np.split(given * np.exp(prior * shifts), np.cumsum([len(slots), *map(len, guess[:2])]))
+        constants = np.array([each.value(shift) for each, shift in zip(priors, shifts, strict=False)])
+        noise = np.split(given * np.exp(prior * shifts[len(slots) :]), np.cumsum([*map(len, guess[:2])]))
         return constants, Noise(*noise)
 
     def predict(shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +64,7 @@ def fit_observer(plant: Plant, steps: Steps) -> Fitted:
         lost = (possible - solved.sum()) * (each[solved].mean() + 10)  # a row that cannot be solved explains nothing
         return float(each[solved].sum() + lost + shifts @ shifts / 2)
 
-    shifts, damping = np.zeros(len(given)), 1e-3
+    shifts, damping = np.zeros(len(slots) + len(given)), 1e-3
     gaps, widths = predict(shifts)
     if (best := cost(shifts, gaps, widths)) == np.inf:
         raise NumericalError("the equations cannot be solved along most of the record; check their units and limits")

@@ -1,79 +1,101 @@
 """Choose the few terms of a correction that the data ask for.
 
 Terms that fit the data alike can part ways outside them. So the choice is averaged over the likely models of a
-spike-and-slab regression, and draws from those give the spread.
+spike-and-slab regression, which also gives the spread.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import numpy as np
 
-import torch
-from torch import Tensor
+from faultsmith.solving.native import kernel
 
-CHAINS, FLIPS, DRAWS = 6, 300, 16
+CHAINS, FLIPS, MOST_MODELS = 6, 300, 40
 HEAT = 6.0  # temperature at which a chain starts, cooling to 1
 INCLUDED = 0.1  # posterior probability below which a term is dropped, to keep the correction cheap
 
 
-class _Model(NamedTuple):
-    log_posterior: Tensor
-    chosen: Tensor
-    mean: Tensor
-    root: Tensor  # Cholesky factor of the chosen weights' precision
+def select(
+    gram: np.ndarray, target: np.ndarray, log_odds: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights (weight,) for normal equations `gram` w = `target`, and their posterior covariance.
 
-
-def select(gram: Tensor, target: Tensor, variance: Tensor, log_odds: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the weights (weight,) for normal equations `gram` w = `target`, and posterior draws (draw, weight).
-
-    A weight is 0 or normal with prior `variance`, with prior `log_odds` of the latter: inf forces it in and -inf out.
+    A weight is 0 or standard normal, with prior `log_odds` of the latter: inf forces it in and -inf out.
     `start` marks the weights from which one of the searches begins.
     """
-    rng, std = torch.Generator().manual_seed(0), variance.sqrt()
-    precision, target = gram * std * std[:, None] + torch.eye(len(gram)), target * std
-    forced = log_odds == torch.inf
-    starts = [forced | (start & log_odds.isfinite()), *[forced] * (CHAINS - 1)]
-    visited = (model for first in starts for model in _search(precision, target, log_odds, first.clone(), rng))
-    models = list({tuple(model.chosen.tolist()): model for model in visited}.values())
-    shares = torch.stack([model.log_posterior for model in models]).softmax(0)
+    precision, forced = gram + np.eye(len(gram)), log_odds == np.inf
+    models, shares = forced[None], np.ones(1)
+    if np.isfinite(log_odds).any():
+        rng, system = np.random.default_rng(0), np.block([[precision, target[:, None]], [target, np.zeros(1)]])
+        visited, scores = np.zeros((CHAINS * FLIPS, len(gram)), bool), np.zeros(CHAINS * FLIPS)
+        for at in range(0, len(scores), FLIPS):
+            first = forced | (start & np.isfinite(log_odds) & (at == 0))
+            _search(system.copy(), log_odds, first, rng.random(FLIPS), visited[at:], scores[at:])
+        scores[np.isnan(scores)] = -np.inf
+        best = list({visited[at].tobytes(): at for at in np.argsort(-scores)}.values())[:MOST_MODELS]
+        shares = np.exp(scores[best] - scores[best].max())
+        models, shares = visited[best][shares > 1e-3], shares[shares > 1e-3] / shares[shares > 1e-3].sum()
 
-    average, inclusion = torch.zeros_like(target), torch.zeros_like(target)
-    for model, share in zip(models, shares, strict=True):
-        average[model.chosen] += share * model.mean
-        inclusion[model.chosen] += share
+    means, covariance = np.zeros(models.shape), np.zeros_like(gram)
+    for chosen, share, mean in zip(models, shares, means, strict=True):
+        own = np.linalg.inv(precision[np.ix_(chosen, chosen)])
+        mean[chosen] = np.linalg.solve(precision[np.ix_(chosen, chosen)], target[chosen])
+        covariance[np.ix_(chosen, chosen)] += share * own
     # The kept terms stand in, as well as they can on the data, for those that are dropped.
-    kept = inclusion > INCLUDED
+    average, kept = shares @ means, shares @ models > INCLUDED
     weights = average * kept
-    weights[kept] += torch.linalg.solve(precision[kept][:, kept], precision[kept] @ (average - weights))
-
-    draws = target.new_zeros(DRAWS, len(target))
-    for draw, index in zip(draws, torch.multinomial(shares, DRAWS, replacement=True, generator=rng), strict=True):
-        _, chosen, mean, root = models[index]
-        normal = torch.randn(len(mean), 1, generator=rng, dtype=mean.dtype)
-        draw[chosen] = mean + torch.linalg.solve_triangular(root.T, normal, upper=True)[:, 0]
-    return weights * std, draws * std
+    weights[kept] += np.linalg.solve(precision[np.ix_(kept, kept)], precision[kept] @ (average - weights))
+    return weights, covariance + (means - weights).T * shares @ (means - weights)
 
 
+@kernel
+def _sweep(system: np.ndarray, pivot: int, sign: float, row_of_pivot: np.ndarray) -> None:
+    """Goodnight's sweep: bring a weight into the regression, or with the sign -1 take it out."""
+    inverse = 1 / system[pivot, pivot]
+    for column in range(len(system)):
+        row_of_pivot[column] = system[pivot, column]
+    for row in range(len(system)):
+        factor = row_of_pivot[row] * inverse
+        for column in range(len(system)):
+            system[row, column] -= factor * row_of_pivot[column]
+    for row in range(len(system)):
+        system[row, pivot] = system[pivot, row] = sign * row_of_pivot[row] * inverse
+    system[pivot, pivot] = -inverse
+
+
+@kernel
 def _search(
-    precision: Tensor, target: Tensor, log_odds: Tensor, active: Tensor, rng: torch.Generator
-) -> Iterator[_Model]:
+    system: np.ndarray,
+    log_odds: np.ndarray,
+    first: np.ndarray,
+    chances: np.ndarray,
+    visited: np.ndarray,
+    scores: np.ndarray,
+) -> None:
     """Walk from model to model, adding or dropping one weight at a time with a liking for what the data favour."""
-    for heat in torch.linspace(HEAT, 2 - HEAT, FLIPS).clamp(min=1):
-        chosen = active.nonzero().flatten()
-        rows = precision[chosen]
-        root = torch.linalg.cholesky(rows[:, chosen])
-        covariance = torch.cholesky_inverse(root)
-        mean = torch.cholesky_solve(target[chosen, None], root)[:, 0]
-        evidence = mean @ target[chosen] / 2 - root.diagonal().log().sum()
-        yield _Model(evidence + log_odds[chosen].nan_to_num(posinf=0).sum(), chosen, mean, root)
-        if not log_odds.isfinite().any():
-            return
-        # The log posterior odds of having each weight, given the others.
-        explained = torch.linalg.solve_triangular(root, rows, upper=False).square().sum(0)
-        left = (precision.diagonal() - explained).clamp(min=1)
-        gain = (target - mean @ rows).square() / left - left.log()
-        gain[chosen] = mean.square() / covariance.diagonal() + covariance.diagonal().log()
-        odds = gain / 2 + log_odds
+    count, score = len(first), 0.0
+    gains, spare = np.empty(count), np.empty(count + 1)
+    for at in range(count):
+        if first[at]:
+            left = max(system[at, at], 1.0)
+            score += (system[at, count] ** 2 / left - np.log(left)) / 2 + (log_odds[at] if log_odds[at] < np.inf else 0)
+            _sweep(system, at, 1.0, spare)
+    for flip in range(len(chances)):
+        scores[flip], loudest = score, -np.inf
+        for at in range(count):  # what flipping each would add to the log posterior
+            visited[flip, at] = first[at]
+            if first[at]:
+                variance = max(-system[at, at], 1e-300)
+                gains[at] = -(system[at, count] ** 2 / variance + np.log(variance)) / 2 - log_odds[at]
+            else:
+                left = max(system[at, at], 1.0)
+                gains[at] = (system[at, count] ** 2 / left - np.log(left)) / 2 + log_odds[at]
+            loudest = max(loudest, gains[at])
         # While the data still ask loudly for something, the loudest few are followed.
-        appeal = torch.where(active, -odds, odds)
-        flip = torch.multinomial((appeal / max(float(heat), float(appeal.max()) / 20)).softmax(0), 1, generator=rng)
-        active[flip] = ~active[flip]
+        heat, total = max(HEAT + (2 - 2 * HEAT) * flip / len(chances), 1.0, loudest / 20), 0.0
+        for at in range(count):
+            total = spare[at] = total + np.exp((gains[at] - loudest) / heat)
+        at = 0
+        while at < count - 1 and spare[at] <= chances[flip] * total:
+            at += 1
+        score += gains[at]
+        _sweep(system, at, -1.0 if first[at] else 1.0, spare)
+        first[at] = not first[at]

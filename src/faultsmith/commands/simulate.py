@@ -27,10 +27,8 @@ def _wants_records(settings: Config) -> bool:
         return True
     if any(process.get(key) for key in ("outputs", "disturbances", "controllers", "delays", "faults")):
         return True
-    return (
-        "file" in process
-        and "hazard" not in importlib.import_module("faultsmith.plants.recording").record_file(process)["programs"]
-    )
+    recorded = importlib.import_module("faultsmith.plants.recording").record_file(process) if "file" in process else {}
+    return "programs" in recorded and "hazard" not in recorded["programs"]
 
 
 def run(settings: Config, folder: Path) -> None:

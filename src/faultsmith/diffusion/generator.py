@@ -122,7 +122,7 @@ class Generator:
 
         clean = SAMPLERS[self.settings["method"]](denoise, denoiser.schedule, noise, steps)
         values = denoiser.decode(clean, stage).cpu().double()
-        return guide.limit(values) if projected else guide.pin(values)
+        return guide.limit(values) if projected else guide.pin(self.process.snap(values))
 
 
 def open_generator(checkpoint: Checkpoint, sampler: Mapping[str, Any]) -> Generator:

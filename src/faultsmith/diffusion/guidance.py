@@ -39,7 +39,7 @@ class Guide:
         states = len(self.process.states)
         limited = values.clamp(*self.process.bounds("range").to(values))
         limited[:, 1:, :states] = values[:, 1:, :states].clamp(min=self.process.bounds("limits")[0, :states])
-        return self.pin(self.process.fill_starts(self.pin(limited)))
+        return self.pin(self.process.fill_starts(self.pin(self.process.snap(limited))))
 
     def project(self, values: Tensor, tighten: float = 1.0) -> Tensor:
         """Move the states onto the solution for the run's own first row and inputs. A failed solve gives NaN."""

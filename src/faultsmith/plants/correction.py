@@ -19,31 +19,44 @@ from faultsmith.plants.channels import Channel
 from faultsmith.plants.expressions import ONE, ZERO, Expression, apply, clamp, where
 
 SATURATION = 1.5  # half-spans of the data, past which curved terms level off
-TAPER = 0.01  # of a state's size: a learned source fades out this close to the state's lower limit
+TAPER = 0.01  # of a state's size: a learned source fades out this close to a limit that it pushes the state towards
 
 
-def entry_values(correction: Mapping[str, Any], variables: Sequence[Expression]) -> list[Expression]:
-    """Return the value of each entry, given the states, inputs and conditions."""
+def term_values(correction: Mapping[str, Any], variables: Sequence[Expression]) -> list[Expression]:
+    """Return the value of each term, given the states, inputs and conditions."""
     spans = zip(variables, correction["middle"], correction["reach"], strict=True)
     scaled = [(variable - middle) * (1 / reach) for variable, middle, reach in spans]
     table = [ONE, *scaled, *(SATURATION * apply("tanh", each * (1 / SATURATION)) for each in scaled)]
-    terms = [math.prod((table[index] for index in factors), start=ONE) for factors in correction["factors"]]
-    return [sum(map(Expression.__mul__, terms, weights), ZERO) for weights in correction["weights"]]
+    return [math.prod((table[index] for index in factors), start=ONE) for factors in correction["factors"]]
+
+
+def entry_values(
+    correction: Mapping[str, Any], variables: Sequence[Expression], named: Mapping[str, Expression]
+) -> list[Expression]:
+    """Return the value of each entry. A weight is a number, or one of `named`, which can change without compiling."""
+    terms = term_values(correction, variables)
+    return [
+        sum((term * named.get(weight, weight) for term, weight in zip(terms, weights, strict=True) if weight), ZERO)
+        for weights in correction["weights"]
+    ]
 
 
 def added_rates(
     channels: Sequence[Channel], state: Sequence[Expression], directions: np.ndarray, sources: Sequence[Expression]
 ) -> list[Expression]:
-    """Return what `sources` along `directions` (state, direction) add to each rate. None drains an empty state."""
+    """Return what `sources` along `directions` (state, direction) add to each rate. None passes a limit."""
     room = [
-        clamp((x - each.limits[0]) * (1 / (TAPER * max(*map(abs, each.range), 1e-3))), 0, 1)
+        [
+            clamp(gap * (1 / (TAPER * max(*map(abs, each.range), 1e-3))), 0, 1)
+            for gap in (x - each.limits[0], each.limits[1] - x)
+        ]
         for each, x in zip(channels, state, strict=True)
     ]
     added = [ZERO] * len(state)
     for direction, source in zip(directions.T, sources, strict=True):
         moved = np.flatnonzero(direction * (source is not ZERO)).tolist()
-        drained = [where(apply("lt", source * direction[at], 0), room[at], 1) for at in moved]
-        share = reduce(lambda first, second: apply("min", first, second), drained) if drained else ONE
+        shares = [where(apply("lt", source * direction[at], 0), *room[at]) for at in moved]
+        share = reduce(lambda first, second: apply("min", first, second), shares) if shares else ONE
         for at in moved:
             added[at] = added[at] + source * direction[at] * share
     return added

@@ -10,7 +10,6 @@ from faultsmith.errors import InputError
 from faultsmith.plants.hazard import contributions
 from faultsmith.plants.interpreter import interpreter
 from faultsmith.plants.process import Process
-from faultsmith.plants.recording import record_file
 from faultsmith.plants.tensor_operations import OPERATIONS
 
 
@@ -26,13 +25,12 @@ class CustomProcess(Process):
         return self._hazard(channels | self.constants)
 
 
-def load_file(spec: Mapping[str, Any]) -> CustomProcess:
-    """Run the Python file that `spec` names, and build a process that no longer needs it."""
-    recorded = record_file(spec)
+def load_recorded(recorded: Mapping[str, Any], path: str) -> CustomProcess:
+    """Build a process from what was recorded of the file at `path`, and try it out."""
     if "hazard" not in recorded["programs"]:
-        raise InputError(f"{spec['file']}: it must define hazard(run), by which generators and diagnosers class runs")
+        raise InputError(f"{path}: it must define hazard(run), by which generators and diagnosers class runs")
     process = CustomProcess(recorded)
-    _try_out(process, spec["file"])
+    _try_out(process, path)
     return process
 
 

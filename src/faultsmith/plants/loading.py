@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from faultsmith.plants.custom import CustomProcess, load_file
+from faultsmith.plants.custom import CustomProcess, load_recorded
 from faultsmith.plants.process import Process
+from faultsmith.plants.recording import record_file
 from faultsmith.plants.wgs import WaterGasShift
 
 
@@ -15,4 +16,7 @@ def build_process(spec: Mapping[str, Any]) -> Process:
 
 def load_process(spec: Mapping[str, Any]) -> Process:
     """Build a process from the user's own settings, which may name a Python file to run."""
-    return load_file(spec) if "file" in spec else build_process(spec)
+    recorded = record_file(spec) if "file" in spec else spec
+    return (
+        load_recorded(recorded, spec["file"]) if "file" in spec and "programs" in recorded else build_process(recorded)
+    )

@@ -143,8 +143,9 @@ class Plant:
     def _corrections(self, state: list[Expression], frame: list[Expression]) -> list[Expression]:
         if not self.spec.get("correction"):
             return []
-        conditions = [frame[self.slots.index(name)] for name in self.spec["conditions"]]
-        return entry_values(self.spec["correction"], [*state, *frame[: len(self.inputs)], *conditions])
+        named = self.named(frame)
+        known = [*state, *frame[: len(self.inputs)], *(named[name] for name in self.spec["conditions"])]
+        return entry_values(self.spec["correction"], known, named)
 
     def _check(self) -> None:
         everything = [*self.names, *(each.name for each in self.disturbances), *self.spec["conditions"]]

@@ -12,6 +12,7 @@ from faultsmith.plants.built_in import programs_of
 from faultsmith.plants.channels import Channel, interval, is_number, scales
 from faultsmith.plants.correction import TAPER, free_directions
 from faultsmith.plants.interpreter import TIME, check_programs, interpreter, names_read
+from faultsmith.plants.priors import read_priors
 from faultsmith.plants.tensor_correction import Correction
 from faultsmith.plants.tensor_operations import OPERATIONS
 
@@ -37,7 +38,7 @@ class Process(ABC):
         self.measured = [channel.name for channel in self.channels if channel.measured]
         self.conditions = {name: interval(name, span) for name, span in spec["conditions"].items()}
         self.constants = {name: _constant(name, value) for name, value in spec["constants"].items()}
-        self.uncertain: dict[str, float] = spec["uncertain"]
+        self.uncertain: dict[str, Any] = spec["uncertain"]
         self.delays: dict[str, str] = spec.get("delays", {})
         self._means = {name: _constant(name, each.get("mean")) for name, each in spec.get("disturbances", {}).items()}
         equations, declared = self.programs["equations"], {*self.names, *self.conditions, *self.constants, *self._means}
@@ -52,10 +53,9 @@ class Process(ABC):
         self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
         self.scale = torch.tensor(scales(self.states), dtype=torch.float64)
         self._check()
-        # The directions (state, direction) that keep the conservation laws, and the state that leads each.
-        directions, leaders = free_directions(spec["conserved"], self.names[: len(self.states)])
-        self.directions = torch.from_numpy(directions), leaders
-        self._floor = self.bounds("limits")[0, : len(self.states), None]
+        # The directions (state, direction) that keep the conservation laws.
+        self.directions = torch.from_numpy(free_directions(spec["conserved"], self.names[: len(self.states)])[0])
+        self._limits = self.bounds("limits")[:, : len(self.states), None]
 
     def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
         """Return the time derivative (state, batch) by the equations. A constant may be a scalar or (batch,)."""
@@ -77,19 +77,19 @@ class Process(ABC):
         return self.hazard(values)
 
     def derivative(self, state: Tensor, drive: Tensor, time: Tensor | None = None) -> Tensor:
-        """Return `rates` with the correction. Further rows of `drive`, one for each outlet, are added to it."""
+        """Return `rates` with the correction."""
         constants = self.constants | {TIME: time} if self.timed and time is not None else self.constants
         if self.correction is None:
             return self.rates(state, drive, constants)
-        drive, offsets = drive.tensor_split([len(self.inputs) + len(self.conditions)])
-        outlets = self.correction(torch.cat([state, drive]))
-        logs, sources = (outlets + offsets if len(offsets) else outlets).tensor_split([len(self.uncertain)])
+        logs, sources = self.correction(torch.cat([state, drive])).tensor_split([len(self.uncertain)])
         varied = {name: self.constants[name] * factor for name, factor in zip(self.uncertain, logs.exp(), strict=True)}
         derivative = self.rates(state, drive, constants | varied)
-        room = ((state - self._floor.to(state)) / (TAPER * self.size.to(state)[:, None])).clamp(0, 1)
-        for direction, source in zip(self.directions[0].T.to(state), sources, strict=True):
+        near = TAPER * self.size.to(state)[:, None]
+        low, high = self._limits.to(state)
+        below, above = ((state - low) / near).clamp(0, 1), ((high - state) / near).clamp(0, 1)
+        for direction, source in zip(self.directions.T.to(state), sources, strict=True):
             push = direction[:, None] * source
-            derivative = torch.addcmul(derivative, push, room.masked_fill(push >= 0, 1).amin(0))
+            derivative = torch.addcmul(derivative, push, below.where(push < 0, above).masked_fill(push == 0, 1).amin(0))
         return derivative
 
     def replace(self, **changes: Any) -> Self:
@@ -102,6 +102,14 @@ class Process(ABC):
         for index, channel in enumerate(self.states):
             if channel.starts_at:
                 values[:, 0, index] = values[:, 0, self.names.index(channel.starts_at)]
+        return values
+
+    def snap(self, values: Tensor) -> Tensor:
+        """Return runs in which each channel that has `levels`, such as an on/off valve, is at the nearest."""
+        for index, channel in enumerate(self.channels):
+            if channel.levels:
+                levels, values = values.new_tensor(channel.levels), values.clone()
+                values[..., index] = levels[(values[..., index, None] - levels).abs().argmin(-1)]
         return values
 
     def noise(self) -> Tensor:
@@ -150,7 +158,6 @@ class Process(ABC):
         for key, used, allowed in (
             ("delays", self.delays, [channel.name for channel in self.inputs]),
             ("delays", map(str, self.delays.values()), [*self.conditions, *self.constants]),
-            ("uncertain", self.uncertain, self.constants),
             ("conserved", [name for law in self.spec["conserved"] for name in law], states),
             ("headline", [self.spec["headline"]], [name for name in states if name in self.measured]),
             ("states", [each.starts_at for each in self.states if each.starts_at], self.measured),
@@ -158,8 +165,7 @@ class Process(ABC):
         ):
             if unknown := [name for name in used if name not in allowed]:
                 raise InputError(f"process.{key} names {unknown[0]!r}; choose from {', '.join(allowed)}")
-        if not all(is_number(spread) and spread > 0 for spread in self.uncertain.values()):
-            raise InputError("process.uncertain must give each constant a relative spread above 0")
+        read_priors(self.spec)
 
 
 def _constant(name: str, value: Any) -> Tensor:

@@ -7,17 +7,28 @@ from pathlib import Path
 from typing import Any
 
 from faultsmith.errors import InputError
+from faultsmith.files import read_json
 from faultsmith.plants.imports import fresh_imports
 from faultsmith.plants.interpreter import TIME, Program
 from faultsmith.plants.program import record
+from faultsmith.process_files import EQUATIONS, RECORDED
 
 ADVICE = "Write it with arithmetic and torch's or NumPy's functions: torch.exp for math.exp, and torch.where for if."
 ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"}
 
 
 def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """Run the Python file that `spec` names, and return the spec with `programs` in its place."""
+    """Run the Python file that `spec` names, and return the spec with `programs` in its place.
+
+    The file of a calibrated process holds them as data, and is only read.
+    """
     path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
+    if Path(path).name == EQUATIONS:
+        try:
+            stored = read_json(Path(path))
+            return spec | {key: stored[key] for key in RECORDED if key in stored}
+        except (ValueError, TypeError, RecursionError) as error:
+            raise InputError(f"{path} is damaged: {error}") from None
     try:
         with fresh_imports(Path(path).parent):
             programs = record_functions(runpy.run_path(path), spec)

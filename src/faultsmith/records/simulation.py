@@ -40,7 +40,7 @@ def draw_drivers(process: Process, count: int, rng: torch.Generator) -> Tensor:
     check_size(count * process.rows, len(process.channels), "ask for fewer runs or a smaller process.rows")
     holds = -(-process.rows // process.hold)
     low, high = process.bounds("range")
-    levels = _uniform(low, high, (count, holds, len(low)), rng)
+    levels = process.snap(_uniform(low, high, (count, holds, len(low)), rng))
     return process.fill_starts(levels[:, torch.arange(process.rows) // process.hold])
 
 

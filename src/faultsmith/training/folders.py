@@ -110,4 +110,4 @@ def _equations(settings: Config) -> Config | None:
         return None
     from faultsmith.plants.recording import record_file
 
-    return record_file(settings["process"])["programs"]
+    return record_file(settings["process"]).get("programs")

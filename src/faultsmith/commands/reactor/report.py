@@ -1,6 +1,5 @@
 """What the study's report says. Its tables and figures carry the paper's numbering."""
 
-from faultsmith.calibration.findings import describe
 from faultsmith.calibration.source import Source
 from faultsmith.diagnosis.report import DiagnosisReport
 from faultsmith.diffusion.report import GenerationReport
@@ -40,7 +39,7 @@ def write_study_report(stages: Stages, plant: Source) -> None:
     if plant.calibration:
         summary.parts.append(TRUTH_UNKNOWN if plant.truth is plant.process else TRUTH_KNOWN)
         picture = Picture("Held-out runs, and each model's free run.", (stages.folder / "calibration.png").read_bytes())
-        sections.append(Section("Calibration", [*describe(plant.process, plant.calibration.metrics), picture]))
+        sections.append(Section("Calibration", [*plant.calibration.findings(), picture]))
     if model["physics_weight"] * model["collocation_weight"]:
         summary.parts.append(COLLOCATION)
     summary.parts.append(EXACT)

@@ -1,0 +1,7 @@
+defaults:
+  - job
+  - data: table
+  - table: default
+  - process: wgs
+  - _self_
+  - experiment: default

@@ -19,18 +19,18 @@ def names_read(program: Any) -> set[str]:
     """Return the names that a program reads, having checked that it is one that could have been recorded."""
     names: set[str] = set()
 
-    def refers(value: Any, earlier: int, in_list: bool = False) -> bool:
-        """Whether a value depends on a name. Lists hold only indices."""
+    def refers(value: Any, earlier: int) -> bool:
+        """Whether a value depends on a name."""
         match value:
-            case {"name": str(name)} if len(value) == 1 and not in_list:
+            case {"name": str(name)} if len(value) == 1:
                 names.add(name)
                 return True
-            case {"step": int(index)} if len(value) == 1 and not in_list and 0 <= index < earlier:
+            case {"step": int(index)} if len(value) == 1 and 0 <= index < earlier:
                 return True
-            case {"slice": [_, _, _] as parts} if len(value) == 1 and in_list:
-                return refers(parts, earlier, True)
+            case {"slice": [_, _, _] as parts} if len(value) == 1 and all(isinstance(x, int | None) for x in parts):
+                return False
             case list():
-                return any(refers(item, earlier, True) for item in value)
+                return any([refers(item, earlier) for item in value])  # noqa: C419  (each is checked)
             case None | float():
                 return False
             case int() if abs(value) < 2**63:
@@ -39,14 +39,15 @@ def names_read(program: Any) -> set[str]:
 
     try:
         for index, (name, arguments, keywords) in enumerate(program["steps"]):
-            if name == "getitem":
-                arguments = [arguments[0], [arguments[1]]]
-            elif name in OPERATORS and any(isinstance(each, list) for each in arguments):
+            operands = arguments[:1] if name == "getitem" else arguments if name in OPERATORS else []
+            if any(isinstance(each, list) for each in operands):  # Python would repeat or join it
                 raise ValueError
             if not sum(refers(each, index) for each in (*arguments, *keywords.values())) or "out" in keywords:
                 raise ValueError
         for result in program["results"].values():
-            if not refers(result, len(program["steps"])) and not isinstance(result, int | float):
+            if isinstance(result, list) or not (
+                refers(result, len(program["steps"])) or isinstance(result, int | float)
+            ):
                 raise ValueError
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise InputError(

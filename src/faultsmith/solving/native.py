@@ -22,7 +22,7 @@ from faultsmith.plants.expressions import Expression, in_order
 from faultsmith.solving.cache import digest, keep, private_folder, recall
 
 Functions = Mapping[str, Sequence[Expression]]
-WORTH_KEEPING = 30_000  # bytes of code; less compiles in a fraction of a second
+WORTH_KEEPING = 10_000  # bytes of code; less compiles in a few hundredths of a second
 MOST_OPTIMISED = 60_000  # instructions; LLVM's optimiser takes a second for 15,000, and its plain compiler a tenth
 DOUBLE = ir.DoubleType()
 SIGNATURE = ir.FunctionType(ir.VoidType(), [DOUBLE.as_pointer()] * 3)  # two arguments, and the results

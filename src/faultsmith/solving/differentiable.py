@@ -19,9 +19,7 @@ ADAPTIVE_METHODS = ("dopri5", "dopri8", "bosh3", "fehlberg2", "adaptive_heun")
 FIXED_METHODS = ("euler", "midpoint", "heun2", "heun3", "rk4", "explicit_adams", "implicit_adams")
 
 
-def solve_tensors(
-    process: Process, values: Tensor, conditions: Tensor, tighten: float = 1.0, together: int = 1, start: int = 0
-) -> Tensor:
+def solve_tensors(process: Process, values: Tensor, conditions: Tensor, tighten: float = 1.0, start: int = 0) -> Tensor:
     """As `solve.replay`."""
     settings, count = process.spec["solver"], len(process.states)
     method, limit, rtol = settings["method"], settings["max_steps"], settings["rtol"] / tighten
@@ -34,16 +32,16 @@ def solve_tensors(
 
     sources = (values, conditions, *process.constants.values())
     times = process.dt * torch.arange(values.shape[1] - start).to(values)
-    solved, size = values.clone(), CHUNK - CHUNK % together
+    solved = values.clone()
     tracked = torch.is_grad_enabled() and any(source.requires_grad for source in sources)
     # A step is hundreds of small operations, which inference mode makes cheaper.
     with torch.inference_mode(not tracked):
-        for first in range(0, len(values) if len(times) > 1 else 0, size):
-            chunk = slice(first, first + size)
+        for first in range(0, len(values) if len(times) > 1 else 0, CHUNK):
+            chunk = slice(first, first + CHUNK)
             states, drive = unpack(process, values[chunk], conditions[chunk])
             system, begin = DrivenProcess(process, drive[:, start:]), states[:, start].T.contiguous()
             if method == "rodas4":
-                options = {"steps": limit, "together": together}
+                options = {"steps": limit}
                 states = odeint(system, begin, times, method=method, options=options, rtol=rtol, atol=atol)
             else:
                 states = _solve_by_rows(system, begin, times, method, limit, {"rtol": rtol, "atol": atol})

@@ -13,26 +13,22 @@ from faultsmith.plants.process import Process
 from faultsmith.solving.batches import explain_run, solve_runs
 from faultsmith.solving.compiled import Machine
 
-CHUNK = 8192  # runs that are worth holding at once
-
 _WANTS_GRADIENT = attrgetter("requires_grad")
 _COMPILED: WeakKeyDictionary[Process, tuple[Machine, np.ndarray, slice]] = WeakKeyDictionary()
 
 
-def replay(
-    process: Process, values: Tensor, conditions: Tensor, tighten: float = 1.0, together: int = 1, start: int = 0
-) -> Tensor:
+def replay(process: Process, values: Tensor, conditions: Tensor, tighten: float = 1.0, start: int = 0) -> Tensor:
     """Solve runs (batch, time, channel) again from row `start`, along their inputs and conditions (batch, condition).
 
     Time is 0 at the first row, and a delayed input has its first value before that. The states of a run that cannot be
-    solved are NaN. `tighten` divides the tolerances. Each group of `together` neighbours shares its steps.
+    solved are NaN. `tighten` divides the tolerances.
     """
-    return _replay(process, values, conditions, tighten, together, start)[0]
+    return _replay(process, values, conditions, tighten, start)[0]
 
 
 def solve(process: Process, values: Tensor, conditions: Tensor, start: int = 0) -> Tensor:
     """As `replay`, but a run that cannot be solved is an error, which names the state and the time."""
-    solved, failures = _replay(process, values, conditions, 1.0, 1, start)
+    solved, failures = _replay(process, values, conditions, 1.0, start)
     if not failures:
         return solved
     settings, first = process.spec["solver"], solved[:, -1, 0].isnan().nonzero()[0]
@@ -45,15 +41,13 @@ def solve(process: Process, values: Tensor, conditions: Tensor, start: int = 0) 
     raise NumericalError(f"{settings['method']} could not solve {failures} of {len(solved)} runs: {cause}")
 
 
-def _replay(
-    process: Process, values: Tensor, conditions: Tensor, tighten: float, together: int, start: int
-) -> tuple[Tensor, int]:
+def _replay(process: Process, values: Tensor, conditions: Tensor, tighten: float, start: int) -> tuple[Tensor, int]:
     sources = (values, conditions, *process.constants.values())
     tracked = torch.is_grad_enabled() and any(map(_WANTS_GRADIENT, sources))
-    if tracked or together > 1 or process.spec["solver"]["method"] != "rodas4":
+    if tracked or process.spec["solver"]["method"] != "rodas4":
         from faultsmith.solving.differentiable import solve_tensors  # torchdiffeq is slow to import
 
-        solved = solve_tensors(process, values, conditions, tighten, together, start)
+        solved = solve_tensors(process, values, conditions, tighten, start)
         return solved, int(solved[:, -1, 0].isnan().sum())
     array, failures = solve_runs(*_arguments(process, values, conditions, tighten), start)
     solved = torch.from_numpy(array)

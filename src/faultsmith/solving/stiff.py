@@ -37,12 +37,10 @@ def _combine(weights: Sequence[float], stages: Sequence[Tensor]) -> Tensor:
 class _Method:
     """The constructor and hook that torchdiffeq expects of a solver."""
 
-    def __init__(
-        self, func: Any, y0: Tensor, rtol: float, atol: Tensor, steps: int, norm: Any, together: int = 1
-    ) -> None:
+    def __init__(self, func: Any, y0: Tensor, rtol: float, atol: Tensor, steps: int, norm: Any) -> None:
         self.system: DrivenProcess = func.base_func
         self.start = y0
-        self.rtol, self.atol, self.steps, self.together = rtol, atol, steps, together
+        self.rtol, self.atol, self.steps = rtol, atol, steps
         self.floor, self.ceiling = self.system.floor, self.system.ceiling
 
     @classmethod
@@ -53,8 +51,7 @@ class _Method:
 class Rodas4(_Method):
     """An L-stable Rosenbrock method of order 4. Each run has its own step size and stops at every row.
 
-    A run that needs more than `steps` steps, or a vanishing one, comes back as NaN. Each group of
-    `together` neighbours takes the same steps, so that differences between them are smooth.
+    A run that needs more than `steps` steps, or a vanishing one, comes back as NaN.
     """
 
     def integrate(self, times: Tensor) -> Tensor:
@@ -103,8 +100,6 @@ class Rodas4(_Method):
             # At ignition a step can land on a root with negative concentrations, and its estimate still be small.
             outside = torch.maximum(self.floor - trial, trial - self.ceiling) > tolerance
             error = estimate.abs_().div_(tolerance).masked_fill_(outside, torch.inf).amax(0).nan_to_num_(torch.inf)
-            if self.together > 1:
-                error = error.view(-1, self.together).amax(1).repeat_interleave(self.together)
         accepted = error <= 1
         if torch.is_grad_enabled():
             # A rejected trial may have overflowed, which would poison the gradient.

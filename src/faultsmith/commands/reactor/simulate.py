@@ -12,7 +12,8 @@ from faultsmith.plants.loading import load_process
 from faultsmith.progress import progress
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
-from faultsmith.solving.solve import CHUNK
+
+CHUNK = 8192  # runs held at once
 
 
 def frames(settings: Config) -> Iterator[pd.DataFrame]:

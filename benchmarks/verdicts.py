@@ -94,7 +94,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoints", nargs="+", help="such as outputs/study/gru and outputs/study/gru_sensors")
     parser.add_argument("--records", type=int, default=800)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     arguments = parser.parse_args()
     logging.getLogger("faultsmith").setLevel(logging.ERROR)
     rng, count = np.random.default_rng(arguments.seed), arguments.records

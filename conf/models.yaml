@@ -6,4 +6,4 @@ defaults:
   - _self_
 
 baseline_steps: 1500  # for generators that see the observed runs alone: past this, their validation loss rises
-sensors_steps: 5000  # the diagnoser that sees only process.sensors has more to learn
+sensors_steps: 6500  # the diagnoser that sees only process.sensors has more to learn

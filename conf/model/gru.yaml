@@ -6,7 +6,7 @@ name: gru
 job: diagnoser
 channels: null  # by default all; or a list such as [T,Tc,q]
 anywhere: true  # also learn later windows and faulty sensors, from the equations; false: start-ups only
-width: 32
+width: 32  # with anywhere, 4 more for each channel that it does not see
 layers: 1
 pooling: true  # the head also sees running means and extremes
 early: true  # learn a verdict at every row, not only the last

@@ -1,13 +1,17 @@
 """Sets of runs with a given number of each hazard class, for training and testing a diagnoser."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Callable
 from functools import lru_cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from faultsmith.config import Config
+from faultsmith.diffusion.generator import open_generator
 from faultsmith.plants.hazard import CLASSES, class_counts
 from faultsmith.plants.loading import build_process
 from faultsmith.plants.process import Process
@@ -15,6 +19,7 @@ from faultsmith.progress import progress
 from faultsmith.records.by_class import LARGEST_DRAW, draw_by_class
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.training.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
 Solve = Callable[[Tensor, torch.Generator], Runs]  # conditions -> runs
@@ -52,3 +57,16 @@ def solve_by_class(spec: str, seed: int, purpose: str, regions: tuple[str, ...],
     """As `collect`, from the process whose spec is this JSON. A study's diagnosers all ask for the same sets."""
     process = build_process(json.loads(spec))
     return collect(process, partial(simulate_runs, process), seed, purpose, regions, classes, count)
+
+
+_GENERATED: dict[str, Runs] = {}
+
+
+def generate_by_class(checkpoint: Checkpoint, sampler: Config, process: Process, seed: int, *order: Any) -> Runs:
+    """As `collect`, from a generator. The latest runs are kept, since a study's diagnosers ask for the same."""
+    weights = b"".join(weight.numpy().tobytes() for weight in checkpoint.weights.values())
+    asked = checkpoint.about["process"], checkpoint.model, sampler, process.spec, seed, order
+    if (key := hashlib.sha256(weights + repr(asked).encode()).hexdigest()) not in _GENERATED:
+        _GENERATED.clear()
+        _GENERATED[key] = collect(process, open_generator(checkpoint, sampler).sample, seed, "added", *order)
+    return _GENERATED[key]

@@ -14,6 +14,7 @@ from faultsmith.plants.hazard import CLASSES, both_scores
 from faultsmith.plants.process import Process
 
 FEATURES, HIDDEN, HEAD = 32, 64, 96
+UNSEEN_WIDTH = 4  # further units of the GRU for each channel that it must track without seeing
 PATCHES = 20  # the fewest steps that the GRU takes through a window
 FURTHEST = 8  # standard deviations, past which a reading tells no more
 STILL = 0.01  # of a channel's standard deviation: a step from row to row that is half way to none
@@ -44,7 +45,8 @@ class WindowGRU(Diagnoser):
 
     def __init__(self, process: Process, spec: Mapping[str, Any]) -> None:
         super().__init__(process, spec)
-        seen, width, targets = len(self.names), spec["width"], len(self.target_mean)
+        seen, targets = len(self.names), len(self.target_mean)
+        width = spec["width"] + UNSEEN_WIDTH * (len(process.names) - seen)
         self.outputs = [len(CLASSES), targets, targets, 1 + len(KINDS) * seen, 1]
         self.hidden = nn.Sequential(nn.Linear(4 * seen + 2, HIDDEN), nn.Hardswish())
         self.features = nn.Linear(HIDDEN, FEATURES)

@@ -5,6 +5,9 @@ BIN := .venv/bin
 
 run: .venv/.ready
 	$(BIN)/faultsmith study $(ARGS)
+ifeq ($(findstring experiment=,$(ARGS))$(findstring process=,$(ARGS))$(findstring data=,$(ARGS)),)
+	$(BIN)/faultsmith study experiment=monitor hydra.run.dir=outputs/monitor_study
+endif
 
 test: .venv/.ready
 	$(BIN)/pytest -n 2 $(ARGS)

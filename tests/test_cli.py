@@ -17,8 +17,8 @@ def options(group):
 
 @pytest.mark.parametrize(("name", "experiment"), list(itertools.product(cli.COMMANDS, options("experiment"))))
 def test_every_command_composes_with_every_experiment_that_is_not_a_study(name, experiment):
-    required = ["checkpoint=x"] * (name in ("generate", "diagnose", "predict", "optimize", "replay"))
-    required += ["file=y"] * (name in ("diagnose", "replay"))
+    required = ["checkpoint=x"] * (name in ("generate", "diagnose", "predict", "optimize", "replay", "monitor"))
+    required += ["file=y"] * (name in ("diagnose", "monitor", "replay"))
     required += ["data.path=z"] * (name == "calibrate" and experiment != "aged")
     if name != "study" and experiment in options("plan"):
         with pytest.raises(InputError, match="are for faultsmith study"):

@@ -131,6 +131,18 @@ def diagnose(
     return _table("diagnose", overrides, checkpoint=checkpoint, file=file, per_step=per_step)
 
 
+def monitor(
+    checkpoint: Location, file: Location | DataFrame, *, folder: Location | None = None, overrides: Sequence[str] = ()
+) -> DataFrame:
+    """Return a verdict for each row of a record. Its events, timeline and scores go into `folder`."""
+    return _table("monitor", overrides, *[Path(folder)] if folder else [], checkpoint=checkpoint, file=file)
+
+
+def events(verdicts: DataFrame) -> DataFrame:
+    """Return a row for each unbroken alarm among a monitor's verdicts."""
+    return importlib.import_module("faultsmith.monitoring.events").events(verdicts).reset_index(drop=True)
+
+
 def predict(
     checkpoint: Location,
     conditions: Mapping[str, float] | None = None,

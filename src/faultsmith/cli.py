@@ -19,11 +19,12 @@ from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.messages import show_messages
 
 COMMANDS = {
-    "study": "Train and compare models, and write report.html. Also experiment=absorber or flowsheet.",
+    "monitor": "Watch a record, or file=- for rows as they come: write verdicts, events and a timeline.",
+    "study": "Train and compare models, and write report.html. Also experiment=monitor, absorber or flowsheet.",
     "simulate": "Solve a process's equations and write the runs to a table.",
     "calibrate": "Fit a process to a plant's record, and write the calibrated process and report.html.",
     "replay": "Write one free run of a record by a calibrated process, with a band, or under a fault.",
-    "train": "Train model=pgcddpm, gru, node, hybrid, procgnn, balanced or another. With -m, sweep over values.",
+    "train": "Train model=monitor, pgcddpm, gru, node, hybrid, balanced or another. With -m, sweep over values.",
     "generate": "Write runs from a generator's checkpoint.",
     "diagnose": "Write a verdict for each run of a table, from a diagnoser's checkpoint.",
     "predict": "Write an absorber's outlets or a flowsheet's streams for new inlets or set-points, from a checkpoint.",

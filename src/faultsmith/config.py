@@ -44,7 +44,7 @@ RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         "train_runs validation_runs test_runs collocation_runs scored_runs observed added validation test "
         "calibration_runs calibration_steps baseline_steps sensors_steps case_steps val_check_interval "
         "log_every_n_steps rows hold latent members folds repeats workers samples fold few trees leaves test_folds "
-        "winners population generations checks",
+        "winners population generations checks examples generated_steps healthy_rows",
     ),
     ("a whole number, 0 or more", _whole(0), "seed split_seed memory from_row"),
     (

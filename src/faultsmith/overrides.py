@@ -16,8 +16,8 @@ from faultsmith.process_files import DEEPEST
 
 # Their values are text, whatever they look like.
 TEXTUAL = re.compile(
-    r"out|plot|file|checkpoint|generator|pretrained|cache|inputs|opening|data\.(path|faults)|hydra\.(run|sweep)\.dir|fault|"
-    r"flowsheet|target|minimize|maximize|constraints|table\.(decimal|sheet|date_format|columns\..*)"
+    r"out|plot|events|page|file|checkpoint|generator|pretrained|cache|inputs|opening|data\.(path|faults)|hydra\.(run|sweep)\.dir|"
+    r"fault|flowsheet|target|minimize|maximize|constraints|table\.(decimal|sheet|date_format|columns\..*)"
 )
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 

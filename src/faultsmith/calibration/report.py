@@ -11,7 +11,7 @@ from faultsmith.calibration.findings import constants_table, describe, remarks, 
 from faultsmith.calibration.gate import MODELS, WORDING
 from faultsmith.calibration.residuals import autocorrelations
 from faultsmith.reporting import figures
-from faultsmith.reporting.report import Picture, Section, Table, cell, write_report
+from faultsmith.reporting.report import Part, Picture, Section, Table, cell, write_report
 
 MOST_SENSORS, MOST_WINDOWS, MOST_POINTS = 8, 10, 4000  # in a figure
 
@@ -87,7 +87,7 @@ def write_calibration_report(path: Path, calibration: Calibration, metrics: Mapp
         sections.append(Section("Constants", [Table(caption, header, rows)]))
     if lines := written_correction(plant):
         sections.append(Section("Correction", list(lines)))
-    judged: list[str | Table | Picture] = [
+    judged: list[Part] = [
         Table("Free-run RMSE on windows that each model was fitted without.", ["sensor", *wording.values()], errors),
         Picture("The first of those windows.", figures.png(free_runs(calibration))),
     ]

@@ -18,14 +18,19 @@ FOLDERS_OF_TABLES = ("file", "inputs", "opening", "data.path")
 
 def deliver(frames: Iterable[pd.DataFrame], settings: Config, folder: Path, default_name: str) -> None:
     """Write a command's table to `out`, or into its folder, unless that would replace a file that it reads."""
-    path = Path(str(settings["out"])).expanduser() if settings["out"] else folder / default_name
+    write_table(path := destination(settings, "out", folder / default_name), frames)
+    note_settings(folder, settings)
+    log.info("Wrote %s", path)
+
+
+def destination(settings: Config, setting: str, default: Path) -> Path:
+    """Return the file that a setting names, or else `default`. One that the command reads is refused."""
+    path = Path(str(settings[setting])).expanduser() if settings[setting] else default
     for key, value in leaves(settings):
         if isinstance(value, str) and key not in OUTPUTS:
             source = os.path.realpath(os.path.expanduser(value))  # noqa: PTH111
             if source == str(path.resolve()):
-                raise InputError(f"out={path} would overwrite {key}={value}")
+                raise InputError(f"{setting}={path} would overwrite {key}={value}")
             if source == str(path.resolve().parent) and key in FOLDERS_OF_TABLES:
-                raise InputError(f"out={path} would lie among the tables of {key}={value}; write it elsewhere")
-    write_table(path, frames)
-    note_settings(folder, settings)
-    log.info("Wrote %s", path)
+                raise InputError(f"{setting}={path} would lie among the tables of {key}={value}; write it elsewhere")
+    return path

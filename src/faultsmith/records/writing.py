@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -31,12 +32,17 @@ def write_table(path: Path, frames: Iterable[pd.DataFrame]) -> None:
 def _write_csv(path: Path, frames: Iterator[pd.DataFrame]) -> None:
     with path.open("wb") as file:
         for index, frame in enumerate(frames):
-            if not index:
-                names = _defuse(pd.Series(frame.columns.astype(str)))
-                file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
-            text = {name: _as_text(cells) for name, cells in frame.items() if cells.dtype.kind not in "biuf"}
-            table = pa.Table.from_pandas(frame.assign(**text), preserve_index=False)
-            csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+            write_csv(file, frame, header=not index)
+
+
+def write_csv(file: BinaryIO, frame: pd.DataFrame, header: bool) -> None:
+    """Append a frame to an open CSV file."""
+    if header:
+        names = _defuse(pd.Series(frame.columns.astype(str)))
+        file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
+    columns = [cells if cells.dtype.kind in "biuf" else _as_text(cells) for _, cells in frame.items()]
+    table = pa.table([pa.array(cells, from_pandas=True) for cells in columns], list(map(str, frame.columns)))
+    csv.write_csv(table, file, csv.WriteOptions(include_header=False))
 
 
 def _as_text(cells: pd.Series) -> np.ndarray | pd.Series:

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from faultsmith.files import write_text
+from faultsmith.reporting.trends import Chart
 
 MISSING = "\N{EN DASH}"
 
@@ -30,19 +31,23 @@ class Picture:
     png: bytes
 
 
+Part = str | Table | Picture | Chart
+
+
 @dataclass(frozen=True)
 class Section:
     """A heading over paragraphs, tables and pictures."""
 
     title: str
-    parts: list[str | Table | Picture] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
 
 
 def write_report(path: Path, title: str, sections: Sequence[Section]) -> None:
     """Write the page atomically. All text is escaped."""
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    template = environment.from_string(Path(__file__).with_name("report.html.j2").read_text(encoding="utf-8"))
+    template = environment.get_template("report.html.j2")
     write_text(path, template.render(title=title, sections=sections))
 
 

@@ -5,6 +5,7 @@ torch is imported only when one is opened.
 
 from __future__ import annotations
 
+import importlib
 import io
 import logging
 import zipfile
@@ -29,6 +30,7 @@ KEY = "faultsmith"  # our part of Lightning's checkpoint
 LAST = Path("checkpoints", "last.ckpt")
 # What a checkpoint can be used for: its `role`.
 GENERATOR, DIAGNOSER, DYNAMICS, SURROGATE = "generator", "diagnoser", "absorber model", "flowsheet surrogate"
+MONITOR = "monitor"
 MARGIN = 0.02  # of a trained span, by which a condition may pass it and not count as extrapolated
 
 
@@ -79,9 +81,12 @@ def outside(boxes: Tensor, points: Tensor) -> Tensor:
     return ~((points[:, None] >= low - margin) & (points[:, None] <= high + margin)).all(2).any(1)
 
 
-def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
-    """Open a checkpoint, or a run's folder, whose model has one of the `roles`, if any are given."""
-    content = load_tensors(file := locate(path))
+def load(path: str | Path, *roles: str, resuming: bool = False, arrays: bool = False) -> Checkpoint:
+    """Open a checkpoint, or a run's folder, whose model has one of the `roles`, if any are given.
+
+    With `arrays`, its tensors come as NumPy's arrays, and torch is not imported.
+    """
+    content = load_tensors(file := locate(path), arrays)
     if not isinstance(content, dict) or not isinstance(about := content.get(KEY), dict):
         raise InputError(f"{file} is not a faultsmith checkpoint")
     if about.get("format") not in range(1, FORMAT + 1):
@@ -100,16 +105,16 @@ def load(path: str | Path, *roles: str, resuming: bool = False) -> Checkpoint:
     return Checkpoint(about, weights, content["global_step"])
 
 
-def load_tensors(path: Path) -> Any:
+def load_tensors(path: Path, arrays: bool = False) -> Any:
     """Read what torch saved, after testing the archive's checksums, which torch itself never does."""
-    import torch
-
     with path.open("rb") as file:
         try:
-            if zipfile.ZipFile(file).testzip():
+            if (archive := zipfile.ZipFile(file)).testzip():
                 raise zipfile.BadZipFile
+            if arrays:
+                return importlib.import_module("faultsmith.training.arrays").read_arrays(archive)
             file.seek(0)
-            return torch.load(file, map_location="cpu", weights_only=True)
+            return importlib.import_module("torch").load(file, map_location="cpu", weights_only=True)
         except Exception:  # a damaged archive fails in many ways, none of which tells the user more
             raise InputError(f"cannot read {path}: it is cut off, damaged or not faultsmith's") from None
 

@@ -17,7 +17,7 @@ from faultsmith.training import released
 
 # Where to log, where files lie, how many processes work and for how long at a time do not make another job.
 INCIDENTAL = "logger checkpoint generator pretrained calibration cache workers optimized_metric max_time"
-OUTPUTS = ("out", "plot")  # the settings by which the user names a file to write
+OUTPUTS = ("out", "plot", "events", "page")  # the settings by which the user names a file to write
 SETTINGS, FINGERPRINT, CALIBRATION = "config.yaml", ".fingerprint", "calibration.pt"
 # A job takes these for its own earlier work, so they must be settled before it starts.
 READ_BACK = (FINGERPRINT, ".run", SETTINGS, "metrics.json", "metrics.csv", "checkpoints/last.ckpt", CALIBRATION)
@@ -62,13 +62,13 @@ def clear(ledger: Ledger, keep: Collection[str] = ()) -> None:
     ledger.move_aside([path for path in dict.fromkeys(found) if path.name not in keep])
 
 
-def table_files(data: Config) -> list[Path]:
-    """Return the user's files that the data come from."""
-    if not data.get("path"):
+def table_files(data: Config, key: str = "path") -> list[Path]:
+    """Return the user's files that a setting of the data names."""
+    if not data.get(key):
         return []
-    path = Path(str(data["path"])).expanduser()
+    path = Path(str(data[key])).expanduser()
     if not path.exists():
-        raise InputError(f"data.path={path} does not exist")
+        raise InputError(f"data.{key}={path} does not exist")
     return sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
 
 

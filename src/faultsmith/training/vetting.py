@@ -20,6 +20,8 @@ def vet(kind: type[Job], settings: Config, folder: Path) -> tuple[Config, list[P
     others = [key for key in OTHER_MODELS if settings[key]]
     if unused := [key for key in others if key != kind.builds_on]:
         raise InputError(f"model={spec['name']} has no use for {unused[0]}=...; to resume, use checkpoint=...")
+    if settings["data"].get("faults") and spec["job"] != "monitor":
+        raise InputError(f"model={spec['name']} has no use for data.faults=...; model=monitor has")
     check_logger(settings["logger"])
     with torch.random.fork_rng([]):
         steps = build_trainer(settings, folder).max_steps

@@ -8,7 +8,7 @@ import pandas as pd
 from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.plants.channels import is_number
-from faultsmith.plants.faults import HEALTHY
+from faultsmith.plants.faults import HEALTHY, Fault
 from faultsmith.plants.plant import load_plant
 from faultsmith.records.scenarios import simulate_record
 from faultsmith.seeds import derive_seed
@@ -41,13 +41,31 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
         operation, sizes = (
             np.random.default_rng(derive_seed(settings["seed"], f"{use} {index}")) for use in ("record", "size")
         )
-        course = np.zeros(rows)
+        size = 0.0
         if fault:
             size = fault.draw_size(sizes) if settings["size"] is None else fault.checked(settings["size"])
-            course = fault.course(times, size, onset, settings["ramp"] or 0)
-        run = simulate_record(machine, rows, operation, settings["noise"] is not False, fault, course)
-        labels = pd.Categorical.from_codes(
-            ((times >= onset) & bool(fault)).astype(int), [HEALTHY, fault.name if fault else ""]
+        yield labelled_record(
+            machine, index, rows, operation, settings["noise"] is not False, fault, size, onset, settings["ramp"] or 0
         )
-        columns = {"run": index, "time": times, **dict(zip(plant.names, run.readings.T, strict=True))}
-        yield pd.DataFrame(columns | {"fault": labels, "fault_size": course})
+
+
+def labelled_record(
+    machine: Machine,
+    run: int,
+    rows: int,
+    rng: np.random.Generator,
+    noise: bool = True,
+    fault: Fault | None = None,
+    size: float = 0.0,
+    onset: float = 0.0,
+    ramp: float = 0.0,
+) -> pd.DataFrame:
+    """Return one record of the plant in operation, with the fault and its size in each row."""
+    times = (machine.plant.dt * np.arange(rows)).round(9)
+    course = fault.course(times, size, onset, ramp) if fault else np.zeros(rows)
+    readings = simulate_record(machine, rows, rng, noise, fault, course).readings
+    labels = pd.Categorical.from_codes(
+        ((times >= onset) & bool(fault)).astype(int), [HEALTHY, fault.name if fault else ""]
+    )
+    columns = {"run": run, "time": times, **dict(zip(machine.plant.names, readings.T, strict=True))}
+    return pd.DataFrame(columns | {"fault": labels, "fault_size": course})

@@ -1,0 +1,2 @@
+generated_steps: 10000
+examples: 2000

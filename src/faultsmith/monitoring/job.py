@@ -1,0 +1,119 @@
+"""The training job of a monitor."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from faultsmith.config import Config
+from faultsmith.errors import InputError
+from faultsmith.monitoring import report
+from faultsmith.monitoring.history import History
+from faultsmith.monitoring.knowledge import store_fields
+from faultsmith.monitoring.lessons import Lessons
+from faultsmith.monitoring.module import MonitorModule, Namers
+from faultsmith.monitoring.naming import Network
+from faultsmith.monitoring.tags import Tags
+from faultsmith.monitoring.trials import MONITOR, Findings, Trials
+from faultsmith.plants.plant import Plant, load_plant
+from faultsmith.reporting.intervals import prefixed
+from faultsmith.reporting.report import write_report
+from faultsmith.training import checkpoints
+from faultsmith.training.datamodule import Batch, SteppedData
+from faultsmith.training.folders import table_files
+from faultsmith.training.job import Job, Scores
+
+log = logging.getLogger(__name__)
+VALIDATION_SHARE = 0.05  # of the number of training examples, drawn apart from them
+
+
+class MonitorJob(Job):
+    """Learns what is usual, generates faults on the healthy record, and trains the networks that name them."""
+
+    role, structure = checkpoints.MONITOR, "width layers sensor_faults"
+    module: MonitorModule
+
+    @classmethod
+    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
+        spec, data = settings["model"], settings["data"]
+        if data["name"] != "table":
+            raise InputError("model=monitor learns from a healthy record: give data=table data.path=FILE")
+        if type(spec["false_alarms"]) is not float or not 0 < spec["false_alarms"] <= 0.1:
+            raise InputError(
+                f"model.false_alarms must be a share above 0 and at most 0.1, not {spec['false_alarms']!r}"
+            )
+        if spec["sensor_faults"] not in ("auto", True, False):
+            raise InputError(f"model.sensor_faults must be auto, true or false, not {spec['sensor_faults']!r}")
+        files = table_files(data) + table_files(data, "faults")
+        _read(settings)
+        return settings, files + [Path(settings["process"][key]) for key in ("file",) if key in settings["process"]]
+
+    @classmethod
+    def differences(cls, settings: Config, earlier: checkpoints.Checkpoint) -> list[str]:
+        then, now = earlier.about["process"]["name"], settings["process"]["name"]
+        return [f"process={then}"] * (then != now)
+
+    def __init__(self, settings: Config, folder: Path) -> None:
+        self.settings, spec, seed = settings, settings["model"], settings["seed"]
+        logging.getLogger("faultsmith.monitoring.tags").addFilter(quiet := lambda _: False)  # the review said it all
+        try:
+            plant, history = _read(settings)
+        finally:
+            logging.getLogger("faultsmith.monitoring.tags").removeFilter(quiet)
+        self.lessons = lessons = Lessons(history, plant, spec, seed)
+        features, classes, sizes = map(torch.from_numpy, lessons.examples("train", spec["examples"]))
+        network = Namers(features.shape[2], len(lessons.classes), spec)
+        network.bounds.copy_(torch.stack([features.amin((0, 1)), features.amax((0, 1))]))
+        self.module = MonitorModule(network, spec, seed, self._levels)
+        self.untrained = Network({name: array.copy() for name, array in self.module.arrays().items()})
+
+        def draw(size: int, rng: torch.Generator) -> Batch:
+            chosen = torch.randint(features.shape[1], (size,), generator=rng)
+            return features[:, chosen].float(), classes[:, chosen], sizes[:, chosen]
+
+        first, *rest = map(
+            torch.from_numpy, lessons.examples("validation", int(VALIDATION_SHARE * spec["examples"]) + 1)
+        )
+        self.data = SteppedData(draw, (first.float(), *rest), spec["batch_size"], seed)
+        fitted = lessons.healthy.usual.plant
+        self.about = {"process": fitted.spec if fitted else settings["process"], "coverage": None}
+        self.about["monitor"] = lessons.knowledge.store(torch.tensor)
+
+    def _levels(self, weights: dict[str, np.ndarray]) -> dict[str, Any]:
+        return {"levels": store_fields(self.lessons.levels(Network(weights)), torch.tensor)}
+
+    def score(self, checkpoint: checkpoints.Checkpoint, folder: Path) -> Scores:
+        """Try the monitor on held-out data, and write report.html."""
+        network = Network({name: weight.numpy() for name, weight in checkpoint.weights.items()})
+        findings = Trials(
+            self.lessons, network, self.untrained, self.settings["model"]["generated_steps"] // 3
+        ).carry_out()
+        write_report(folder / "report.html", "Can this monitor be trusted?", report.sections(self.lessons, findings))
+        log.info("Wrote %s", folder / "report.html")
+        return _metrics(findings), {}
+
+
+def _read(settings: Config) -> tuple[Plant | None, History]:
+    data, table = settings["data"], settings["table"]
+    plant = (
+        None
+        if settings["process"]["name"] == "none" and "states" not in settings["process"]
+        else load_plant(settings["process"])
+    )
+    tags = Tags.of_plant(plant, table) if plant else Tags.of_table(data["path"], table)
+    return plant, History.read(tags, data["path"], data.get("faults"))
+
+
+def _metrics(findings: Findings) -> dict[str, float]:
+    metrics = {}
+    for method, found in findings.false_alarms.items():
+        prefix = "" if method == MONITOR else f"{method.lower().removeprefix('the ').replace(' ', '_')}/"
+        metrics[f"{prefix}healthy/false_alarms"] = found["share"]
+        for source, scores in findings.scores.items():
+            kept = {key: value for key, value in scores[method].items() if method == MONITOR or "/" not in key}
+            metrics |= prefixed(prefix + source, kept)
+    for name, found in findings.reach.iterrows():
+        metrics |= prefixed(f"reach/{name}", {key: float(value) for key, value in found.items() if np.isfinite(value)})
+    return metrics

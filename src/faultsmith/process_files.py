@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,11 @@ def _store(node: dict[str, Any]) -> str:
     option = f"file_{hashlib.sha256(repr(node).encode()).hexdigest()[:16]}"
     ConfigStore.instance().store(option, node, group="process", package="_global_")
     return option
+
+
+def layout(spec: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """Return what a correction finds by position, and so cannot be edited once a process is calibrated."""
+    return {key: list(spec.get(key, {})) for key in ("states", "inputs", "conditions", "uncertain", "conserved")}
 
 
 def is_calibrated(location: str) -> bool:

@@ -29,12 +29,13 @@ from faultsmith.plants.plant import Plant
 from faultsmith.plants.priors import read_priors
 from faultsmith.progress import progress
 
-PASSES, LAST_PASSES = 40, 4  # at most: over a part of a long history, and then over all of it
+PASSES, LAST_PASSES = 40, 2  # at most: over a part of a long history, and then over all of it
 SEARCH_ROWS, SEARCH_CELLS = 20_000, 150_000  # of that part: rows, and rows x states
 MOST_DRIFTS = 8
 DRIFT_EVIDENCE, SIGN_EVIDENCE = 3.0, 8.0  # in log-likelihood
 TRIAL_RUNS = 256
 FREE_RUN_GAIN = 0.05  # in the logarithm of the error
+UNFORESEEN = 0.85  # of a sensor's spread: with such errors there is no free run to improve on
 Z90 = 1.645
 Solve = Callable[[Fit], bool]
 
@@ -98,7 +99,8 @@ def calibrate(
             return fit.solve(min(most, passes), lambda: advance(min(next(ticks), 7 * passes)))
 
         part = history.thinned(min(SEARCH_ROWS, SEARCH_CELLS // len(given.states)), window_length(given))
-        if not (fits := _fit_models(given, part, wanted, solve)):
+        tried = _fit_models(given, part, wanted, solve)
+        if not (fits := {name: fit for name, fit in tried.items() if fit.cost < np.inf}):
             raise NumericalError("the equations cannot be solved along most of the record; check units and limits")
         inputs = fed_back(_likeliest(fits))
         scores = {name: cross_validate(fit) for name, fit in fits.items()}
@@ -114,7 +116,7 @@ def calibrate(
     best = _likeliest(fits)
     plants, mean = {name: _plant(fit, best, name) for name, fit in fits.items()}, score_mean(best)
     faults = {name: why_unfit(scores[name], mean, fit, bool(inputs)) for name, fit in fits.items()}
-    faults |= {name: "the equations cannot be solved along the record" for name in _wanted(wanted) if name not in fits}
+    faults |= {name: "the equations cannot be solved along the record" for name in tried.keys() - fits}
     if unknown and "given" in faults:
         faults["given"] = f"{unknown[0]} has no equation"
     while True:
@@ -137,34 +139,29 @@ def _likeliest(fits: dict[str, Fit]) -> Fit:
     return min((fit.watcher for fit in fits.values()), key=lambda fit: fit.cost)
 
 
-def _wanted(wanted: str) -> tuple[str, ...]:
-    return MODELS if wanted == "auto" else MODELS[: MODELS.index(wanted) + 1]
-
-
 def _fit_models(given: Plant, part: History, wanted: str, solve: Solve) -> dict[str, Fit]:
-    """Return the fits that could be solved. Each starts from the one before."""
-    priors, plain, fits = read_priors(given.spec), given.replace(correction=None), {}
+    """Return the fits, each started from the one before. One that cannot be solved has an infinite cost."""
+    priors, plain, fits, start = read_priors(given.spec), given.replace(correction=None), {}, None
     if wanted != "given":
-        fit = Fit(equations := Equations(plain, priors, part), part)
+        fit = fits["fitted"] = Fit(equations := Equations(plain, priors, part), part)
         _find_delays(fit)
         if solve(fit):
-            fits["fitted"] = _try_drifts(_try_other_signs(fit, solve), solve)
-    start = fits.get("fitted")
-    if "hybrid" in _wanted(wanted):
+            start = fits["fitted"] = _try_drifts(_try_other_signs(fit, solve), solve)
+    nothing_more = not priors and len(without_equation(given)) == len(given.states)
+    if wanted == "hybrid" or (wanted == "auto" and not nothing_more):
         states = start.evidence.states[:, : len(given.states)] if start else None
-        fit = Fit(Equations(plain, start.equations.priors if start else priors, part, states, corrected=True), part)
+        corrected = Equations(plain, start.equations.priors if start else priors, part, states, corrected=True)
+        fit = fits["hybrid"] = Fit(corrected, part)
         if start:
             fit.adopt(start)
-        if solve(fit):
-            fits["hybrid"] = fit
+        solve(fit)
     own = wanted == "given" or given.spec.get("correction")
     fit = Fit(Equations(given, priors, part) if own else equations, part, frozen=True)
     if start:
         fit.adopt(start, constants=False)
         fit.loosen(1)
-    if solve(fit):
-        fits = {"given": fit} | fits
-    return fits
+    solve(fit)
+    return {"given": fit} | fits
 
 
 def _try_free_runs(fits: dict[str, Fit], scores: dict[str, Score], solve: Solve) -> None:
@@ -177,6 +174,8 @@ def _try_free_runs(fits: dict[str, Fit], scores: dict[str, Score], solve: Solve)
         errors = np.nanmedian(scores[name].errors, 0).clip(max=equations.sensor_scale)
         noise = np.sqrt(fit.estimate.noise[: len(errors)])
         if (scores[name].overall() < np.maximum(1.2 * noise, RESOLUTION * equations.sensor_scale)).all():
+            continue
+        if np.median(errors / equations.sensor_scale) > UNFORESEEN:
             continue
         other = fit.tightened(np.maximum(errors, noise))
         if solve(other):
@@ -226,7 +225,8 @@ def _try_drifts(fit: Fit, solve: Solve) -> Fit:
     if len(tried) > MOST_DRIFTS:
         memory = autocorrelations(fit).sum(0) * np.sqrt(np.isfinite(fit.history.readings).sum(0) / 20)
         by_name = dict(zip((each.name for each in plant.sensors), np.abs(memory), strict=True))
-        signs = np.array([by_name.get(plant.states[at].name, 0) for at in equations.leaders])
+        governed = [each.name for at, each in enumerate(plant.states) if at not in without_equation(plant)]
+        signs = np.array([by_name.get(name := plant.names[at], 0) * (name in governed) for at in equations.leaders])
         tried = np.argsort(-signs)[: min(MOST_DRIFTS, (signs > 3).sum())]
     if not len(tried):
         return fit

@@ -12,13 +12,15 @@ from faultsmith.calibration.following import BLOCKS, Evidence, follow, free_runs
 from faultsmith.calibration.history import History
 from faultsmith.calibration.kalman import Rows, Setting
 from faultsmith.calibration.selection import select
+from faultsmith.calibration.tangent import Code
 
 FINEST, STATE_FLOOR = 5e-4, 1e-4  # of a spread: the least noise of a sensor, and of a state in a row
 DECLARED_WEIGHT = 2.0  # readings that a declared noise is worth
 DRIFT_ROWS, DRIFT_SPREAD, DECLARED_SPREAD = 30, 1.5, 0.5  # priors on the logarithm of a drift's time
-COLUMN_BUDGET, FEWEST_TRIED = 4e6, 40  # sensors x columns^2, and how many new terms are tried in a pass regardless
+COLUMN_BUDGET, FEWEST_TRIED = 6e5, 60  # sensors x columns^2, and how many new terms are tried in a pass regardless
 USUAL_OUTLIERS = 0.02
 HALVINGS = 4
+SOLVER_SHARE = 0.05  # of what the equations miss in a row, by which a step may be off
 SLACK = 0.01  # of an entry's prior spread: the noise that a fit of free runs still allows
 
 
@@ -173,7 +175,7 @@ class Fit:
         screened = equations.terms.pairs[: None if 0 < len(chosen) < (self.log_odds > -np.inf).sum() else 0]
         blocks = self.windows[self.block_windows] if windows is None else self.windows[[windows.start, windows.stop]]
         columns = equations.columns(estimate.unknowns, chosen[~timed])
-        evidence = follow(equations.code, setting, columns, self._read(estimate), blocks, len(chosen), screened)
+        evidence = follow(self._code(estimate), setting, columns, self._read(estimate), blocks, len(chosen), screened)
         if evidence and timed.any():  # the kernel's unit is the logarithm of the time
             unit = np.r_[np.ones((~timed).sum()), self._time_spreads[self.drifting]]
             evidence.grams[:] *= unit * unit[:, None]
@@ -187,6 +189,14 @@ class Fit:
         sensed = free_runs(equations.code, self.setting(estimate), columns, self._read(estimate), offsets, starts)
         return sensed[:, : len(equations.sensor_scale)]
 
+    def _code(self, estimate: Estimate) -> Code:
+        """Return the equations with a tolerance that is loose where they miss much in every row anyway."""
+        equations, tolerance = self.equations, self.equations.code.tolerance.copy()
+        sources = estimate.noise[len(equations.leeway) + len(equations.priors) :][: len(equations.leaders)]
+        missed = np.minimum(np.sqrt(sources) * equations.given.dt, equations.scale[equations.leaders] / 2)
+        tolerance[equations.leaders] = np.maximum(tolerance[equations.leaders], SOLVER_SHARE * missed)
+        return equations.code._replace(tolerance=tolerance)
+
     def _read(self, estimate: Estimate) -> Rows:
         if self._rows is None or self.equations.given.delays:
             # A fit of free runs expects readings to be far off, and would otherwise start its runs where it pleased.
@@ -197,6 +207,7 @@ class Fit:
     def solve(self, passes: int, advance: Callable[[], None] = lambda: None) -> bool:
         """Step until the likelihood settles. Return whether the equations could be solved along the history."""
         readings = int(np.isfinite(self.history.readings).sum())
+        settled = 0.2 + readings * max(1e-4, 2e-5 * len(self.equations.scale))  # a large plant has many slow noises
         trial, radius, halvings = self.estimate, 1.0, 0
         costs: list[float] = []
         pace, last = np.ones((2, len(self._first)))
@@ -217,7 +228,7 @@ class Fit:
             self._scores = np.zeros(len(self.log_odds))
             self._scores[self.count - len(evidence.scores) : self.count] = evidence.scores
             costs.append(cost)
-            if len(costs) > 3 and min(costs[:-2]) - min(costs[-2:]) < 0.2 + 1e-4 * readings:
+            if len(costs) > 3 and min(costs[:-2]) - min(costs[-2:]) < settled:
                 break
             change = self.best()[0] - trial.unknowns
             stride = min(radius / max(self._reach(change), 1e-300), 1)

@@ -14,7 +14,8 @@ from faultsmith.plants.plant import Plant
 # Prior log-odds that a term is needed. Those of a condition are lower still: the equations, not the
 # correction, should carry the model to conditions that the data lack.
 CONSTANT_ODDS, LINEAR_ODDS, CURVED_ODDS, CROSS_ODDS, CONDITION_ODDS = 0.0, -4.0, -5.0, -7.0, -5.0
-MOST_VARIABLES = 12  # an entry with more has only linear terms, and only those that the data ask for
+# An entry with more variables has only linear terms, and only those that the data ask for.
+MOST_VARIABLES, MOST_WITHOUT_EQUATION = 12, 7
 Factors = tuple[int, int, int]
 UNIT = (0, 0, 0)
 
@@ -82,7 +83,7 @@ def candidates(plant: Plant, points: np.ndarray, varying: Sequence[str], correct
         wanted = whole or (corrected and (leader is not None or names[entry] in varying))
         offsets.append((entry, UNIT, np.inf if whole else CONSTANT_ODDS if wanted and leader is not None else -np.inf))
         chosen = [at for at in varied.tolist() if wanted and (whole or at in own)]
-        few = len(chosen) <= MOST_VARIABLES
+        few = len(chosen) <= (MOST_WITHOUT_EQUATION if whole else MOST_VARIABLES)
         # With no equation, a linear model is the least.
         forms = [((at,), np.inf if whole and (few or at == leader) else LINEAR_ODDS) for at in chosen]
         forms += [((at,) * power, CURVED_ODDS) for at in chosen if few for power in (2, 3)]  # type: ignore[misc]

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from faultsmith.plants.channels import Channel
+from faultsmith.plants.channels import UNLIMITED, Channel
 from faultsmith.plants.expressions import ONE, ZERO, Expression, apply, clamp, where
 
 SATURATION = 1.5  # half-spans of the data, past which curved terms level off
@@ -55,7 +55,7 @@ def added_rates(
     added = [ZERO] * len(state)
     for direction, source in zip(directions.T, sources, strict=True):
         moved = np.flatnonzero(direction * (source is not ZERO)).tolist()
-        shares = [where(apply("lt", source * direction[at], 0), *room[at]) for at in moved]
+        shares = [where(apply("lt", source * direction[at], 0), *room[at]) for at in moved if channels[at].limits != UNLIMITED]
         share = reduce(lambda first, second: apply("min", first, second), shares) if shares else ONE
         for at in moved:
             added[at] = added[at] + source * direction[at] * share

@@ -24,11 +24,7 @@ def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
     """
     path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
     if Path(path).name == EQUATIONS:
-        try:
-            stored = read_json(Path(path))
-            return spec | {key: stored[key] for key in RECORDED if key in stored}
-        except (ValueError, TypeError, RecursionError) as error:
-            raise InputError(f"{path} is damaged: {error}") from None
+        return spec | _read_recorded(path, spec)
     try:
         with fresh_imports(Path(path).parent):
             programs = record_functions(runpy.run_path(path), spec)

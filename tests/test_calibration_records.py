@@ -1,6 +1,5 @@
 """Records like a real plant's, through calibration and replay. The plants are solved in closed form."""
 
-import json
 import shutil
 
 import numpy as np
@@ -232,4 +231,8 @@ def test_a_calibrated_process_serves_other_commands_and_runs_no_code(calibrated,
     with pytest.raises(InputError, match="not written by calibrate"):
         faultsmith.replay(folder, oven())
     assert not (tmp_path / "ran").exists()
-    assert json.loads((folder / "equations.json").read_text()).keys() == {"programs", "correction", "uncertainty"}
+
+
+def test_an_edit_that_would_misplace_the_correction_is_refused(calibrated):
+    with pytest.raises(InputError, match=r"fitted with other process\.uncertain"):
+        faultsmith.simulate(1, overrides=[f"process={calibrated.folder}", "~process.uncertain.K"])

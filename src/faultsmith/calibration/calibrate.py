@@ -116,7 +116,7 @@ def calibrate(
     best = _likeliest(fits)
     plants, mean = {name: _plant(fit, best, name) for name, fit in fits.items()}, score_mean(best)
     faults = {name: why_unfit(scores[name], mean, fit, bool(inputs)) for name, fit in fits.items()}
-    faults |= {name: "the equations cannot be solved along the record" for name in tried.keys() - fits}
+    faults |= dict.fromkeys(tried.keys() - fits, "the equations cannot be solved along the record")
     if unknown and "given" in faults:
         faults["given"] = f"{unknown[0]} has no equation"
     while True:

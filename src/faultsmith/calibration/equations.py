@@ -8,7 +8,7 @@ import numpy as np
 from faultsmith.calibration.history import History
 from faultsmith.calibration.kalman import Rows
 from faultsmith.calibration.tangent import Code, Columns
-from faultsmith.calibration.terms import Terms, candidates, source_states, without_equation
+from faultsmith.calibration.terms import MOST_WITHOUT_EQUATION, Terms, candidates, source_states, without_equation
 from faultsmith.plants.channels import scales
 from faultsmith.plants.correction import term_values
 from faultsmith.plants.expressions import Expression, finite_or_zero, jacobian, lift, variables
@@ -130,6 +130,24 @@ class Equations:
         (entry, term), weights = self.terms.pairs.T, unknowns[len(self.priors) :] * self.weight_scale
         weights[: len(self.entry_scale)] -= np.bincount(entry, weights * self.centre[term], len(self.entry_scale))
         return self.stored + weights
+
+    def stabilised(self, unknowns: np.ndarray) -> np.ndarray:
+        """Damp many states that have no equation, if need be, so that each of their modes dies out within a window.
+
+        Their model is linear, and a fit of single rows cannot tell a slow decay from a slow growth.
+        """
+        learned, first = without_equation(self.given), len(self.priors)
+        if len(learned) <= MOST_WITHOUT_EQUATION or self.stored.any():
+            return unknowns
+        entry, term = self.terms.pairs.T
+        state, variable = np.r_[[-1] * first, self.leaders][entry], self.terms.factors[term, 0] - 1
+        inner, slopes = np.isin(state, learned) & np.isin(variable, learned), np.zeros((len(self.scale),) * 2)
+        unit = self.weight_scale / self.terms.reach[variable.clip(max=len(self.scale) - 1)]
+        slopes[state[inner].astype(int), variable[inner]] = (unknowns[first:][: len(unit)] * unit)[inner]
+        growth = np.linalg.eigvals(slopes[np.ix_(learned, learned)]).real.max() + 1 / window_length(self.given)
+        damped = unknowns.copy()
+        damped[first:][: len(unit)] -= max(growth, 0) * (inner & (state == variable)) / unit
+        return damped
 
     def frame(self, unknowns: np.ndarray) -> np.ndarray:
         """Return the frame (slot,) for the kernels."""

@@ -102,7 +102,7 @@ class Fit:
         """Return the same kind of fit on the other rows, starting from `unknowns`."""
         other = self.fork() if self.watcher is self else copy.copy(self)
         other.watch(self.history[np.delete(np.arange(len(self.history)), rows)])
-        other.estimate = Estimate(unknowns.clip(*self._bounds), self.estimate.noise)
+        other.estimate = Estimate(unknowns, self.estimate.noise)
         return other
 
     def tightened(self, errors: np.ndarray) -> "Fit":
@@ -236,8 +236,12 @@ class Fit:
             growth = self._noise_growth()
             pace, last = np.where(growth * last > 0, np.minimum(1.6 * pace, 8), 1), growth
             noise = (trial.noise * np.exp((pace * growth).clip(-2.5, 2.5))).clip(self._least, self._most)
-            trial = Estimate((trial.unknowns + stride * change).clip(*self._bounds), noise)
+            trial = Estimate(self.allowed(trial.unknowns + stride * change), noise)
         return bool(costs)
+
+    def allowed(self, unknowns: np.ndarray) -> np.ndarray:
+        """Return the unknowns within their bounds, and stable."""
+        return self.equations.stabilised(unknowns.clip(*self._bounds))
 
     def _working_set(self, estimate: Estimate) -> np.ndarray:
         """Return the unknowns to carry in the next pass: those in use, and the likeliest of the others."""

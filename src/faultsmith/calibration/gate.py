@@ -48,7 +48,7 @@ def cross_validate(fit: Fit) -> Score:
     free, costs = np.full(readings.shape, np.nan), np.full(len(readings), np.inf)
     edges = fit.block_windows[groups(len(fit.block_windows) - 1, len(fit.evidence.grams))]
     for fold, windows in enumerate(map(slice, edges[:-1], edges[1:])):
-        unknowns = fit.estimate.unknowns + fit.best(without_fold=fold)[0] - whole
+        unknowns = fit.allowed(fit.estimate.unknowns + fit.best(without_fold=fold)[0] - whole)
         rows = slice(*fit.windows[[windows.start, windows.stop]])
         if fit.estimate.unknowns[len(fit.equations.priors) : fit.count].any() and readings.size <= SHORT_HISTORY:
             other = fit.without(rows, unknowns)

@@ -11,7 +11,10 @@ from faultsmith.process_files import EQUATIONS, PROCESS, RECORDED, layout, read_
 
 def save_plant(folder: Path, plant: Plant) -> None:
     """Write the two files."""
-    write_json(folder / EQUATIONS, {key: plant.spec[key] for key in RECORDED if key in plant.spec} | {"layout": layout(plant.spec)})
+    write_json(
+        folder / EQUATIONS,
+        {key: plant.spec[key] for key in RECORDED if key in plant.spec} | {"layout": layout(plant.spec)},
+    )
     settings = {key: value for key, value in plant.spec.items() if key not in RECORDED}
     write_text(folder / PROCESS, OmegaConf.to_yaml({"file": EQUATIONS} | settings))
 

@@ -55,7 +55,9 @@ def added_rates(
     added = [ZERO] * len(state)
     for direction, source in zip(directions.T, sources, strict=True):
         moved = np.flatnonzero(direction * (source is not ZERO)).tolist()
-        shares = [where(apply("lt", source * direction[at], 0), *room[at]) for at in moved if channels[at].limits != UNLIMITED]
+        shares = [
+            where(apply("lt", source * direction[at], 0), *room[at]) for at in moved if channels[at].limits != UNLIMITED
+        ]
         share = reduce(lambda first, second: apply("min", first, second), shares) if shares else ONE
         for at in moved:
             added[at] = added[at] + source * direction[at] * share

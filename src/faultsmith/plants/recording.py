@@ -11,7 +11,7 @@ from faultsmith.files import read_json
 from faultsmith.plants.imports import fresh_imports
 from faultsmith.plants.interpreter import TIME, Program
 from faultsmith.plants.program import record
-from faultsmith.process_files import EQUATIONS, RECORDED
+from faultsmith.process_files import EQUATIONS, RECORDED, layout
 
 ADVICE = "Write it with arithmetic and torch's or NumPy's functions: torch.exp for math.exp, and torch.where for if."
 ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"}
@@ -39,6 +39,17 @@ def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"{path}{lines[-1]}: {error.name} is not one of {', '.join(vars(error.obj))}") from None
         raise InputError(f"{path}{''.join(lines[-1:])}: {str(error).splitlines()[0]}{advice}") from None
     return spec | {"programs": programs}
+
+
+def _read_recorded(path: str, spec: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        stored = read_json(Path(path))
+        edited = [key for key, names in layout(spec).items() if names != stored["layout"][key]]
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    if edited:
+        raise InputError(f"{path} was fitted with other process.{edited[0]}; change the original, and calibrate again")
+    return {key: stored[key] for key in RECORDED if key in stored}
 
 
 def record_functions(functions: Mapping[str, Any], spec: Mapping[str, Any]) -> dict[str, Program]:

@@ -19,7 +19,7 @@ from faultsmith.plants.built_in import reactor
 from faultsmith.plants.program import record
 from faultsmith.plants.wgs import WaterGasShift
 from faultsmith.records.simulation import simulate_region, simulate_runs, stream
-from faultsmith.records.windows import run_frames
+from faultsmith.commands.reactor.tables import run_frames
 from faultsmith.records.writing import write_table
 
 # From CO, H2O, CO2, H2, T, Tc, q, f and f_Ea to factors on constants, and further heating in K/min.
@@ -72,9 +72,9 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             runs = simulate_region(truth, "observed", 130, stream(0, name))
             write_table(path := Path(folder, "plant.csv"), run_frames(truth, [runs], settings))
-            start = time.perf_counter()
+            start = time.process_time()
             result = Source.of(config.load("train", ["data=table", f"data.path={path}"]), Path(folder)).calibration
-            seconds = time.perf_counter() - start
+            seconds = time.process_time() - start
         conditions = torch.tensor([[0.55, 1.55]], dtype=torch.float64).expand(1024, -1)
         errors = {
             kind: float(Replayed.by(truth, simulate_runs(model, conditions, stream(1, name))).rmse[:, 4].median())

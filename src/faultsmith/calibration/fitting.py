@@ -19,7 +19,7 @@ DECLARED_WEIGHT = 2.0  # readings that a declared noise is worth
 DRIFT_ROWS, DRIFT_SPREAD, DECLARED_SPREAD = 30, 1.5, 0.5  # priors on the logarithm of a drift's time
 COLUMN_BUDGET, FEWEST_TRIED = 6e5, 60  # sensors x columns^2, and how many new terms are tried in a pass regardless
 USUAL_OUTLIERS = 0.02
-HALVINGS = 4
+HALVINGS, PATIENCE, SEARCH_PATIENCE = 4, 2, 5  # passes
 SOLVER_SHARE = 0.05  # of what the equations miss in a row, by which a step may be off
 SLACK = 0.01  # of an entry's prior spread: the noise that a fit of free runs still allows
 
@@ -210,6 +210,9 @@ class Fit:
         settled = 0.2 + readings * max(1e-4, 2e-5 * len(self.equations.scale))  # a large plant has many slow noises
         trial, radius, halvings = self.estimate, 1.0, 0
         costs: list[float] = []
+        # A search among terms pauses and strays before it settles, so it gets longer, and ends at its best.
+        searching, best = np.isfinite(self.log_odds), None
+        patience = SEARCH_PATIENCE if searching.any() else PATIENCE
         pace, last = np.ones((2, len(self._first)))
         self.cost = np.inf
         for _ in range(passes):
@@ -227,8 +230,10 @@ class Fit:
             self.estimate, self.cost, self.evidence, self.chosen, halvings = trial, cost, evidence, chosen, 0
             self._scores = np.zeros(len(self.log_odds))
             self._scores[self.count - len(evidence.scores) : self.count] = evidence.scores
-            costs.append(cost)
-            if len(costs) > 3 and min(costs[:-2]) - min(costs[-2:]) < settled:
+            costs.append(cost - self.log_odds[searching & (trial.unknowns != 0)].sum())
+            if costs[-1] == min(costs) or not searching.any():
+                best = trial, cost, evidence, chosen
+            if len(costs) > patience + 1 and min(costs[:-patience]) - min(costs[-patience:]) < settled:
                 break
             change = self.best()[0] - trial.unknowns
             stride = min(radius / max(self._reach(change), 1e-300), 1)
@@ -237,7 +242,9 @@ class Fit:
             pace, last = np.where(growth * last > 0, np.minimum(1.6 * pace, 8), 1), growth
             noise = (trial.noise * np.exp((pace * growth).clip(-2.5, 2.5))).clip(self._least, self._most)
             trial = Estimate(self.allowed(trial.unknowns + stride * change), noise)
-        return bool(costs)
+        if best:
+            self.estimate, self.cost, self.evidence, self.chosen = best
+        return bool(best)
 
     def allowed(self, unknowns: np.ndarray) -> np.ndarray:
         """Return the unknowns within their bounds, and stable."""

@@ -14,12 +14,12 @@ import torch
 
 from faultsmith import config
 from faultsmith.calibration.source import Source
+from faultsmith.commands.reactor.tables import run_frames
 from faultsmith.diffusion.scores import Replayed
 from faultsmith.plants.built_in import reactor
 from faultsmith.plants.program import record
 from faultsmith.plants.wgs import WaterGasShift
 from faultsmith.records.simulation import simulate_region, simulate_runs, stream
-from faultsmith.commands.reactor.tables import run_frames
 from faultsmith.records.writing import write_table
 
 # From CO, H2O, CO2, H2, T, Tc, q, f and f_Ea to factors on constants, and further heating in K/min.

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from faultsmith.calibration.likelihood import fit_observer
+from faultsmith.calibration.terms import without_equation
 from faultsmith.monitoring.residuals import GROUPS, Predictor, Regression, Residuals, Usual, Whitening, widened
 from faultsmith.monitoring.ridge import fit_ridge
 from faultsmith.plants.plant import Plant
@@ -18,8 +19,9 @@ CURVES, BEND = 48, 1.5  # their number, and their sharpness for a level's unit
 LEAST_MOVE = 0.1  # of an input's declared range; one that moved less would only tell the regression the time
 THICKNESS = 0.1  # of a level's unit: the least spread of the familiar operating points
 BLIND_DIRECTIONS = 5
-# Even held-out errors understate those of other days. These are divided by the number of independent operating points.
-PRIOR, SLOW_ERROR, UNSEEN_DRIFT = 0.03, 4.0, 1.0  # the least penalty; the error of lasting errors; a drift, in sd
+# Even held-out errors understate those of other days, the more so the fewer independent operating points there are.
+PRIOR = 0.03  # the least penalty, for one such point
+FEW_POINTS, MOST_DRIFT = 3.3, 0.45  # at so few, other days may drift by one sd; but no more than this is allowed for
 
 
 @dataclass(frozen=True)
@@ -35,19 +37,20 @@ class Healthy:
     @property
     def unseen_drift(self) -> float:
         """The sd of lasting offsets that other days may have, in the whitened residuals."""
-        return min(UNSEEN_DRIFT / self.points, 0.6)
+        return min((FEW_POINTS / self.points) ** 1.5, MOST_DRIFT)
 
     def doubted(self) -> np.ndarray:
         """Return the whitened residuals, with their slow part as large as it may really be."""
         whitened = self.residuals.whitened
-        return whitened + (np.hypot(1, SLOW_ERROR / self.points) - 1) * uniform_filter1d(whitened, 60, axis=0)
+        return whitened + (np.hypot(1, 1.5 * FEW_POINTS / self.points) - 1) * uniform_filter1d(whitened, 60, axis=0)
 
 
 def learn_healthy(steps: Steps, plant: Plant | None, rng: np.random.Generator) -> Healthy:
     """Calibrate the observer if there are equations, and fit the regression to what it leaves."""
     noise = found = None
     if plant:
-        fitted = fit_observer(plant, steps)
+        # A calibration's correction follows the closed loop's correlations, which a fault breaks: it would misname it.
+        fitted = fit_observer(plant if without_equation(plant) else plant.replace(correction=None), steps)
         plant, noise = fitted.plant, fitted.noise
         found = Observer(Machine(plant), noise).update(steps.values, steps.spans)
     blank = _blank_regression(steps, plant, rng)

@@ -20,6 +20,7 @@ lint: .venv/.ready
 
 bench: .venv/.ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python benchmarks/watching.py
 	$(BIN)/python benchmarks/solving.py
 	$(BIN)/python benchmarks/generating.py
 	$(BIN)/python benchmarks/commands.py

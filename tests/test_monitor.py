@@ -250,8 +250,9 @@ def test_the_stored_monitor_gives_what_it_gave():
 
 def test_the_study_needs_no_file(tmp_path):
     small = ["records.healthy_rows=1300", "records.runs=1", "records.rows=200", "monitor.examples=4000"]
-    small += ["monitor.generated_steps=10000", "monitor.steps=60"]
-    outcome = faultsmith.study(tmp_path, overrides=["experiment=monitor", "logger=csv", *small])
-    assert outcome.metrics["monitor_test/reaction_lost/detected"] > 0.8
-    assert "reaction_lost" in outcome.report.read_text()
+    small += ["monitor.generated_steps=10000", "monitor.steps=60", "workers=1"]
+    done = command("study", "experiment=monitor", "logger=csv", *small, "hydra.run.dir=.", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "metrics.json").read_text())["monitor_test/reaction_lost/detected"] > 0.8
+    assert "reaction_lost" in (tmp_path / "report.html").read_text()
     assert (tmp_path / "monitor_test" / "timeline.html").exists()

@@ -2,6 +2,8 @@
 defaults:
   - /model@monitor: monitor
 
+workers: 2  # trainings at a time
+
 records:
   healthy_rows: 14400
   rows: 720  # of each test record

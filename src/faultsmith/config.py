@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -108,8 +109,13 @@ def load(command: str, overrides: Sequence[str] = ()) -> Config:
 @lru_cache(maxsize=32)
 def _composed(command: str, overrides: tuple[str, ...], _edited: int) -> DictConfig:
     """Composing takes as long as solving a run, and a notebook asks for the same again and again."""
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        return compose(command, list(overrides))
+    shared = GlobalHydra.instance()
+    running, shared.hydra = shared.hydra, None  # that of our command line, or of a user's own app
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            return compose(command, list(overrides))
+    finally:
+        GlobalHydra.instance().hydra = running
 
 
 def prepare(overrides: Sequence[str], sweeping: bool = False) -> list[str]:

@@ -46,7 +46,7 @@ def carry_out(stages: Stages) -> None:
     data = {"name": "table", "path": str(folder / "healthy.csv")}
     plans = [stages.plan(name, settings["monitor"], data=data) for name in STAGES]
     plans[0].settings["process"], plans[1].settings["process"] = described, {"name": "none"}
-    stages.run([plans])
+    stages.run([[plan] for plan in plans])
     for name in STAGES:
         watching = config.load("monitor", ["checkpoint=given", "file=given"])
         monitor.run(

@@ -4,7 +4,7 @@ defaults:
   - _self_
   - experiment: default
 
-seeds: 3  # for the headline rows; the others get one
+seeds: 3  # for every row but the diagnoser on jittered runs
 
 hydra:
   run:

@@ -1,4 +1,6 @@
+from functools import cache
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -10,9 +12,9 @@ from faultsmith.diffusion.generator import Generator
 from faultsmith.diffusion.module import PgCDDPM
 from faultsmith.diffusion.samplers import SAMPLERS
 from faultsmith.diffusion.schedule import cosine, linear
-from faultsmith.records.simulation import stream
-from faultsmith.solving.residual import replay_rmse
-from faultsmith.training.muon import orthogonalise
+from faultsmith.records.simulation import draw_conditions, simulate_region, stream
+from faultsmith.solving.residual import carried_defects, replay_rmse
+from faultsmith.training.muon import Muon, orthogonalise
 
 SAMPLER = {"method": "multistep", "steps": 4, "physics": True, "tolerance": 1e-3}
 
@@ -81,6 +83,56 @@ def test_the_total_loss_is_the_weighted_sum_of_the_terms_that_are_on(process, ru
         "collocation", 0
     )
     torch.testing.assert_close(found["loss"], found["data"] + spec["physics_weight"] * physics)
+
+
+def test_carried_defects_add_up_to_the_error_against_a_whole_solve(process, runs):
+    spread = runs.values[..., :5].std((0, 1))
+    error = 0.01 * torch.randn(48, 1, 5, generator=stream(0, "")).double() * torch.linspace(0, 1, 100)[1:, None]
+    values = runs.values.clone()
+    values[:, 1:, :5] += error * spread
+    missed = (carried_defects(process, values, runs.conditions, spread) - error).norm(dim=(1, 2))
+    assert (missed / error.norm(dim=(1, 2))).median() < 0.1
+    assert carried_defects(process, runs.values, runs.conditions, spread).abs().median() < 1e-4
+
+
+def test_carried_defects_are_bounded_on_nonsense(process, runs):
+    nonsense = runs.values.float() + 300 * torch.randn(runs.values.shape, generator=stream(0, ""))
+    drifts = carried_defects(process, nonsense, runs.conditions.float(), runs.values[..., :5].std((0, 1)).float())
+    assert drifts.norm(dim=2).max() < 2.001
+
+
+@cache
+def errors_after(steps, override):
+    """Train on short observed runs, and return the median T error of the network alone, by region."""
+    torch.manual_seed(0)
+    process = wgs("process.rows=30")
+    observed = simulate_region(process, "observed", 128, stream(0, "train"))
+    module = PgCDDPM(process, model("model.collocation_batch=8", override), 0, 0)
+    module.trainer = SimpleNamespace(world_size=1, global_rank=0)
+    module.prepare(observed)
+    module.on_fit_start()
+    optimizer = Muon(module.parameters(), 0.0)
+    for step in range(steps):
+        chosen, optimizer.param_groups[0]["lr"] = torch.randint(128, (8,)), 0.02 * (1 - step / steps)
+        optimizer.zero_grad()
+        module.losses(observed.values[chosen].float(), observed.conditions[chosen].float())["loss"].backward()
+        optimizer.step()
+    generator, rng, errors = Generator(process, module.network, SAMPLER | {"physics": False}), stream(0, "test"), {}
+    for region in ("observed", "rare"):
+        made = generator.sample(draw_conditions(process, region, 64, rng), rng)
+        errors[region] = replay_rmse(process, made.values, made.conditions)[:, 4].median()
+    return errors
+
+
+def test_the_denoiser_alone_learns_to_follow_the_equations():
+    before, after = (errors_after(steps, "model.physics_weight=0")["observed"] for steps in (0, 120))
+    assert after < before / 4
+
+
+def test_the_physics_loss_extrapolates_where_the_data_do_not_with_no_solved_run():
+    with mock.patch("faultsmith.diffusion.module.simulate_region", side_effect=AssertionError("a run was solved")):
+        guided = errors_after(120, "model.collocation_weight=0")["rare"]
+    assert guided < errors_after(120, "model.physics_weight=0")["rare"] / 2
 
 
 def test_the_drivers_stage_cannot_see_the_states(process, runs):

@@ -15,7 +15,7 @@ from faultsmith.plants.interpreter import interpreter
 from faultsmith.plants.program import record
 from faultsmith.plants.tensor_operations import OPERATIONS
 from faultsmith.solving.native import Library
-from faultsmith.solving.residual import row_defects
+from faultsmith.solving.residual import carried_defects, row_defects
 from faultsmith.solving.solve import replay
 
 FREE, TANK, FLOW = {"range": [-1, 1]}, LEVEL | {"saturates": True}, {"u": {"range": [0, 1]}}
@@ -174,6 +174,7 @@ def test_a_run_resumed_at_a_later_row_keeps_its_clock_and_its_delayed_inputs():
     for resumed in (whole, whole.clone().requires_grad_()):
         torch.testing.assert_close(replay(process, resumed, none, start=5), whole, rtol=0, atol=3e-5)
     assert row_defects(process, whole, none, substeps=16).abs().max() < 1e-3
+    assert carried_defects(process, whole, none, torch.ones(1).double()).abs().max() < 1e-4
 
 
 def test_the_physics_loss_has_a_gradient_at_an_empty_tank():

@@ -3,10 +3,12 @@ from unittest import mock
 
 import pandas as pd
 import pytest
+import torch
 from conftest import SMOKE
 
 import faultsmith
 from faultsmith.reporting.report import Section, Table, cell, write_report
+from faultsmith.training import checkpoints
 from faultsmith.training import fit as train
 
 
@@ -36,18 +38,29 @@ def test_an_interrupted_study_keeps_its_finished_stages_and_ends_in_a_whole_repo
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
-def test_the_ablation_has_a_row_for_each_term(tmp_path):
+def test_the_ablation_has_a_row_for_each_term_at_equal_time_and_an_untrained_control(tmp_path):
     outcome = faultsmith.ablate(tmp_path, overrides=[*SMOKE, "seeds=1"])
     table = pd.read_csv(tmp_path / "ablation.csv").query("metric == 'extrapolation/replay_T_mean'").set_index("row")
     assert list(table.index) == [
+        "untrained",
+        "untrained, with physics while sampling",
         "data only",
+        "data only, stopped early",
         "physics loss",
         "collocation",
         "both",
         "both, with physics while sampling",
     ]
-    assert table.value.nunique() == 5
+    assert table.value.nunique() == 8
     assert table.value["both"] == pytest.approx(outcome.metrics["pgcddpm-0/extrapolation/replay_T_mean"])
+    allowed = outcome.metrics["pgcddpm-0/training_seconds"]
+    for name in ("cddpm", "physics_loss", "collocation"):
+        pace = outcome.metrics[f"pace_of_{name}/training_seconds"] / 10
+        assert checkpoints.load(tmp_path / f"{name}-0", checkpoints.GENERATOR).step == pytest.approx(
+            allowed / pace, abs=1
+        )
+    weights = torch.load(tmp_path / "untrained-0" / checkpoints.LAST)["state_dict"]
+    assert weights["network.network.head.weight"].abs().max() < 1e-9  # it starts at zero
     assert "jitter and warp" in outcome.report.read_text()
 
 

@@ -15,6 +15,7 @@ from faultsmith.flowsheet.simulator.steady_state import simulate
 from faultsmith.flowsheet.surrogates.scores import score_streams
 from faultsmith.flowsheet.surrogates.surrogate import build_surrogate
 from faultsmith.flowsheet.tables import read_streams
+from faultsmith.training.muon import Muon
 
 SHEETS = load_sheets(["P01", "P02", "R01"])
 
@@ -81,6 +82,26 @@ def test_an_empty_stream_is_taught_to_carry_next_to_nothing(samples):
         network.losses(batch, 0)["loss"].backward()
         optimizer.step()
     assert (network.predict(sheet, part.points)[:, empty, 2] < 2e-3 * part.streams[..., 2].mean(1)).all()
+
+
+def test_a_graph_network_learns_how_set_points_move_the_streams():
+    (sheet,) = load_sheets(["P04"])
+    points = sheet.at(np.random.default_rng(0).random((200, len(sheet.set_points))))
+    streams, faults, _ = simulate(sheet, points)
+    points, streams = points[~faults.astype(bool)], streams[~faults.astype(bool)]
+    torch.manual_seed(0)
+    network = build_surrogate(spec("procgnn"), [sheet])
+    (examples,) = network.prepare([Samples(points[40:], streams[40:], np.arange(len(points) - 40))])
+    optimizer, true, steps = Muon(network.parameters(), 0.0), streams[:40, :, :10], 120
+    before = score_streams(sheet, network.predict(sheet, points[:40]), true)["smape"]
+    for step in range(steps):
+        chosen, optimizer.param_groups[0]["lr"] = torch.randint(len(points) - 40, (16,)), 0.025 * (1 - step / steps)
+        optimizer.zero_grad()
+        network.train().losses(tuple(each[chosen] for each in examples), 0)["loss"].backward()
+        optimizer.step()
+    after = score_streams(sheet, network.predict(sheet, points[:40]), true)["smape"]
+    constant = score_streams(sheet, np.tile(streams[40:, :, :10].mean(0), (40, 1, 1)), true)["smape"]
+    assert after < 0.7 * constant < before
 
 
 def test_procgnns_penalties_come_in_after_a_supervised_start(samples):

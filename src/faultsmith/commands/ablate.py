@@ -17,9 +17,14 @@ from faultsmith.training.stages import Stages
 
 log = logging.getLogger(__name__)
 
+PACING_STEPS = 500  # timed, to learn how many steps of a generator fit in the default one's time
+UNTRAINED = {"physics_weight": 0, "learning_rate": 1e-12}  # for one step, which leaves the weights as they were drawn
 # A row's label, its stage and the prefix of its metrics.
 GENERATOR_ROWS = [
+    ("untrained", "untrained", ""),
+    ("untrained, with physics while sampling", "untrained", WITH_PHYSICS),
     ("data only", "cddpm", ""),
+    ("data only, stopped early", "cddpm_brief", ""),
     ("physics loss", "physics_loss", ""),
     ("collocation", "collocation", ""),
     ("both", "pgcddpm", ""),
@@ -35,20 +40,37 @@ DIAGNOSER_ROWS = [
 def run(settings: Config, folder: Path) -> None:
     """Train every row that `folder` does not already hold, then write report.html and ablation.csv."""
     stages, full, gru = Stages(settings, folder), settings["pgcddpm"], settings["gru"]
+    rivals = {
+        "cddpm": settings["cddpm"],
+        "physics_loss": full | {"collocation_weight": 0},
+        "collocation": full | {"residual_weight": 0},
+    }
     with claim(folder, settings, source_files(settings)):
         for seed in range(settings["seed"], settings["seed"] + settings["seeds"]):
             stages.train(f"pgcddpm-{seed}", full, seed=seed)
+            for name, model in rivals.items():
+                stages.train(f"{name}-{seed}", model, seed=seed, trainer={"max_steps": _steps(stages, name, model)})
+            stages.train(f"cddpm_brief-{seed}", settings["cddpm"] | {"steps": settings["baseline_steps"]}, seed=seed)
+            stages.train(f"untrained-{seed}", full | UNTRAINED, seed=seed, trainer={"max_steps": 1})
             stages.train(f"gru-{seed}", gru, f"pgcddpm-{seed}", seed=seed)
             stages.train(f"gru_sensors-{seed}", sensors_only(settings), f"pgcddpm-{seed}", seed=seed)
             if seed == settings["seed"]:
-                brief = {"steps": settings["baseline_steps"]}
-                stages.train(f"cddpm-{seed}", settings["cddpm"] | brief)
-                stages.train(f"physics_loss-{seed}", full | brief | {"collocation_weight": 0})
-                stages.train(f"collocation-{seed}", full | {"residual_weight": 0})
                 stages.train(f"gru_jitter-{seed}", gru | {"source": "jitter"})
         stages.write_metrics()
         _report(stages)
     log.info("Wrote %s", folder / "report.html")
+
+
+def _steps(stages: Stages, name: str, model: Config) -> int:
+    """Return how many steps of `model` take as long as the default generator did on the first seed.
+
+    Both times are of finished stages, so an ablation that carries on gets the same answer.
+    """
+    settings, pace = stages.settings, f"pace_of_{name}"
+    timed = min(PACING_STEPS, settings["trainer"]["max_steps"] or settings["pgcddpm"]["steps"])
+    stages.train(pace, model, trainer={"max_steps": timed})
+    allowed, taken = (stages.metrics[each]["training_seconds"] for each in (f"pgcddpm-{settings['seed']}", pace))
+    return max(round(timed * allowed / taken), 1)
 
 
 def _report(stages: Stages) -> None:
@@ -66,6 +88,8 @@ def _report(stages: Stages) -> None:
         return Table(caption, ["Training", "seeds", *(key.replace("_", " ").replace("/", " ") for key in keys)], lines)
 
     generators = Section("Generators", ["Rows show the network alone unless they say otherwise."])
+    trained = [row for row in GENERATOR_ROWS if not row[2]]
+    generators.parts.append(table("Time spent: mean over seeds, and range.", trained, ["training_seconds"]))
     for probe in process["probes"]:
         endings = (*(f"/replay_{process['headline']}_{name}" for name in ("median", "mean")), "_distance", "_spread")
         keys = [

@@ -62,7 +62,7 @@ class GeneratorJob(PlantJob):
     def coverage(self, train: Runs) -> Tensor:
         """Return the boxes of conditions that the model is trained in."""
         boxes = [bounding_box(train)]
-        if isinstance(self.module, PgCDDPM) and self.module.collocation_weight:
+        if isinstance(self.module, PgCDDPM) and (self.module.collocation_weight or self.module.explores):
             boxes.append(self.process.boxes("collocation")[1])
         return torch.cat(boxes)
 

@@ -1,6 +1,6 @@
 """C-DDPM and Pg-CDDPM as LightningModules."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -9,14 +9,15 @@ from torch import Tensor
 from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
-from faultsmith.records.simulation import simulate_region, stream
-from faultsmith.solving.residual import row_defects
+from faultsmith.records.simulation import draw_conditions, draw_drivers, simulate_region, stream
+from faultsmith.solving.residual import carried_defects, row_defects
 from faultsmith.training.learner import Learner
 
 DRIVER_WEIGHT = 0.2  # their loss is mostly irreducible, and its noise should not drown the states'
 STATE_TIME_POWER = 0.3  # the states' stage matters most at high noise, where it must predict from the drivers
 DEFECT_SCALE = 0.05  # scaled defect past which the physics loss grows linearly
 RESIDUAL_RUNS = 8  # of a batch, which the physics loss checks
+UNSEEN_WEIGHT = 20.0  # of the physics loss on the network's own runs, which must outweigh the observed ones
 
 
 class CDDPM(Learner):
@@ -33,8 +34,13 @@ class CDDPM(Learner):
         """Take the scaling from the training runs."""
         self.network.fit_scaling(train.values, train.conditions)
 
-    def denoise(self, values: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Noise runs and denoise them. Return each run's loss, its predicted clean run and how far to trust that."""
+    def denoise(
+        self, values: Tensor, conditions: Tensor, aim: Callable[[Tensor, Tensor], Tensor] | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Noise runs and denoise them. Return each run's loss, its predicted clean run and how far to trust that.
+
+        `aim` turns the last stage's clean and predicted runs into its targets, which otherwise are the clean ones.
+        """
         network = self.network
         squares = torch.zeros_like(values)
         for stage in range(network.stages):
@@ -45,7 +51,8 @@ class CDDPM(Learner):
             current = network.stage_of == stage
             noisy = torch.where(current, alpha * clean + sigma * network.tie(torch.randn_like(clean)), clean)
             predicted = network(noisy, conditions, time, stage)
-            errors = (predicted - clean) * current
+            target = aim(clean, predicted.detach()) if aim and stage == network.stages - 1 else clean
+            errors = (predicted - target) * current
             squares = squares + (errors * alpha / sigma if network.prediction == "noise" else errors).square()
         if knee := self.spec["robust"]:
             states = squares[..., : network.states].mean(2)
@@ -68,7 +75,11 @@ class CDDPM(Learner):
 
 
 class PgCDDPM(CDDPM):
-    """C-DDPM with a physics loss, and with collocation on runs solved from the process's own equations."""
+    """C-DDPM with a physics loss, and with collocation on runs solved from the process's own equations.
+
+    Without collocation, the physics loss is taken on runs that the network generates across the collocation region.
+    That needs two stages: a network that chose its own drivers could learn one true run and repeat it.
+    """
 
     solved_values: Tensor
     solved_conditions: Tensor
@@ -78,6 +89,12 @@ class PgCDDPM(CDDPM):
         self.collocation_runs = collocation_runs
         self.residual_weight = spec["physics_weight"] * spec["residual_weight"]
         self.collocation_weight = spec["physics_weight"] * spec["collocation_weight"]
+        self.explores = bool(self.residual_weight) and not self.collocation_weight and self.network.stages > 1
+
+    @property
+    def added_runs(self) -> int:
+        """How many runs of the collocation region join this device's batch."""
+        return -(-self.spec["collocation_batch"] // self.trainer.world_size)
 
     def on_fit_start(self) -> None:
         # Each rank solves its own share. Buffers would be overwritten with rank 0's.
@@ -94,10 +111,11 @@ class PgCDDPM(CDDPM):
         return pseudo_huber(defects.square().mean(2), DEFECT_SCALE).mean(1)
 
     def losses(self, values: Tensor, conditions: Tensor) -> dict[str, Tensor]:
+        if self.explores:
+            return self._losses_with_own_runs(values, conditions)
         observed = len(values)
         if self.collocation_weight:
-            size = -(-self.spec["collocation_batch"] // self.trainer.world_size)
-            chosen = torch.randint(len(self.solved_values), (size,), device=self.device)
+            chosen = torch.randint(len(self.solved_values), (self.added_runs,), device=self.device)
             values = torch.cat([values, self.solved_values[chosen]])
             conditions = torch.cat([conditions, self.solved_conditions[chosen]])
         losses, predicted, trust = self.denoise(values, conditions)
@@ -111,6 +129,33 @@ class PgCDDPM(CDDPM):
             terms["physics"] = (trust[checked] * self.physics_loss(predicted[checked], conditions[checked])).mean()
             total = total + self.residual_weight * terms["physics"]
         return terms | {"loss": total}
+
+    def _losses_with_own_runs(self, values: Tensor, conditions: Tensor) -> dict[str, Tensor]:
+        """Denoise generated runs beside the observed ones. Their error is the drift that their own defects imply."""
+        network, observed = self.network, len(values)
+        own = self._generate()
+
+        def aim(clean: Tensor, predicted: Tensor) -> Tensor:
+            mended = predicted[observed:].clone()
+            with torch.autocast(clean.device.type, enabled=False):
+                runs, spread = network.decode(mended, 1), network.std[-1, : network.states]
+                mended[:, 1:, : network.states] -= carried_defects(self.process, runs, own.conditions, spread)
+            return torch.cat([clean[:observed], mended])
+
+        losses = self.denoise(torch.cat([values, own.values]), torch.cat([conditions, own.conditions]), aim)[0]
+        data, physics = losses[:observed].mean(), UNSEEN_WEIGHT * losses[observed:].mean()
+        return {"data": data, "physics": physics, "loss": data + self.residual_weight * physics}
+
+    @torch.no_grad()
+    def _generate(self) -> Runs:
+        """Draw conditions and drivers at random, and let the network write the states from pure noise."""
+        network, count, rng = self.network, self.added_runs, torch.default_generator
+        conditions = draw_conditions(self.process, "collocation", count, rng).to(network.mean)
+        drivers = network.encode(draw_drivers(self.process, count, rng).to(network.mean), 1)
+        noisy = torch.where(network.stage_of == 1, torch.randn_like(drivers), drivers)
+        states = network(noisy, conditions, noisy.new_ones(count), 1)
+        torch.clear_autocast_cache()  # its weights were cast without gradients
+        return Runs(network.decode(states, 1), conditions)
 
 
 def pseudo_huber(squares: Tensor, knee: float) -> Tensor:

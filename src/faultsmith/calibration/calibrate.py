@@ -37,7 +37,8 @@ TRIAL_RUNS = 256
 FREE_RUN_GAIN = 0.05  # in the logarithm of the error
 UNFORESEEN = 0.85  # of a sensor's spread: with such errors there is no free run to improve on
 Z90 = 1.645
-Solve = Callable[[Fit], bool]
+STAGES = 7  # at most, for the progress bar
+Solve = Callable[..., bool]  # takes a fit, and perhaps a lower limit on its passes
 
 
 @dataclass(frozen=True)
@@ -81,58 +82,68 @@ def calibrate(
     if windows:
         step = np.median(np.nan_to_num(history.spans, posinf=given.dt))
         history = history.thinned(int(windows * window_length(given) / step), window_length(given))
-    if np.isfinite(history.spans).sum() < 2 * SHORTEST_WINDOW:
-        raise InputError(f"calibration needs more than {2 * SHORTEST_WINDOW} rows that follow one another")
-    if unread := [
-        each.name for each, read in zip(given.sensors, history.readings.T, strict=True) if np.isnan(read).all()
-    ]:
-        raise InputError(f"{unread[0]} has no reading; give it measured: false")
-    unknown = [given.states[at].name for at in without_equation(given) if not given.spec.get("correction")]
-    if hidden := [each.name for each in given.states if each.name in unknown and not each.measured]:
-        raise InputError(f"the state {hidden[0]} has neither an equation nor a measurement")
-    if unknown and wanted == "given":
-        raise InputError(f"{unknown[0]} has no equation, so it must be learned; data.calibration cannot be given")
-    with progress("Calibrating", 7 * passes) as advance:
+    _check(given, history, wanted)
+    with progress("Calibrating", STAGES * passes) as advance:
         ticks = count(1)
 
         def solve(fit: Fit, most: int = passes) -> bool:
-            return fit.solve(min(most, passes), lambda: advance(min(next(ticks), 7 * passes)))
+            return fit.solve(min(most, passes), lambda: advance(min(next(ticks), STAGES * passes)))
 
         part = history.thinned(min(SEARCH_ROWS, SEARCH_CELLS // len(given.states)), window_length(given))
         tried = _fit_models(given, part, wanted, solve)
-        if not (fits := {name: fit for name, fit in tried.items() if fit.cost < np.inf}):
-            raise NumericalError("the equations cannot be solved along most of the record; check units and limits")
-        inputs = fed_back(_likeliest(fits))
+        fits = {name: fit for name, fit in tried.items() if fit.cost < np.inf}
+        inputs = fed_back(_likeliest(fits)) if fits else []
         scores = {name: cross_validate(fit) for name, fit in fits.items()}
         if not inputs:
             _try_free_runs(fits, scores, solve)
-        for name, fit in fits.items() if part is not history else ():
-            for each in dict.fromkeys([fit.watcher, fit]):
-                each.watch(history)
-                if not solve(each, LAST_PASSES if each is fit and name != "given" else 1):
-                    raise NumericalError(f"{WORDING[name]} cannot be solved along much of the record")
-            scores[name] = cross_validate(fit)
+        if part is not history:
+            fits = {name: fit for name, fit in fits.items() if _extend(fit, history, name == "given", solve)}
+            scores = {name: cross_validate(fit) for name, fit in fits.items()}
+    if not fits:
+        raise NumericalError("the equations cannot be solved along most of the record; check their units and limits")
 
     best = _likeliest(fits)
     plants, mean = {name: _plant(fit, best, name) for name, fit in fits.items()}, score_mean(best)
     faults = {name: why_unfit(scores[name], mean, fit, bool(inputs)) for name, fit in fits.items()}
     faults |= dict.fromkeys(tried.keys() - fits, "the equations cannot be solved along the record")
-    if unknown and "given" in faults:
-        faults["given"] = f"{unknown[0]} has no equation"
+    written = plants.get("given")
+    if unknown := _unknown_rates(given):
+        faults["given"], written = f"{unknown[0]} has no equation", None
     while True:
         reasons = {name: fault for name, fault in faults.items() if fault}
-        usable = {name: scores[name] for name in MODELS if name in fits and (name == wanted or name not in reasons)}
+        usable = {name: scores[name] for name in fits if name == wanted or name not in reasons}
         if not usable or wanted not in ("auto", *usable):
-            lines = [f"{WORDING[name].capitalize()}: {reason}." for name, reason in reasons.items()]
-            raise NumericalError(
-                " ".join(["No model is fit for use.", *lines, "data.calibration= can force a choice."])
-            )
+            lines = " ".join(f"{WORDING[name].capitalize()}: {reason}." for name, reason in reasons.items())
+            raise NumericalError(f"No model is fit for use. {lines} data.calibration= can force a choice.")
         chosen, others = choose(usable, best.equations.sensor_scale, bool(inputs)) if wanted == "auto" else (wanted, {})
-        if chosen in ("given", wanted) or not (
-            fault := _why_unsolvable(plants[chosen], None if unknown else plants.get("given"))
-        ):
+        if chosen in ("given", wanted) or not (fault := _why_unsolvable(plants[chosen], written)):
             return Calibration(history, fits, plants, scores | {"mean": mean}, chosen, others | reasons, inputs)
         faults[chosen] = fault
+
+
+def _unknown_rates(given: Plant) -> list[str]:
+    return [] if given.spec.get("correction") else [given.names[at] for at in without_equation(given)]
+
+
+def _check(given: Plant, history: History, wanted: str) -> None:
+    if np.isfinite(history.spans).sum() < 2 * SHORTEST_WINDOW:
+        raise InputError(f"calibration needs more than {2 * SHORTEST_WINDOW} rows that follow one another")
+    if (unread := np.isnan(history.readings).all(0)).any():
+        raise InputError(f"{given.sensors[unread.argmax()].name} has no reading; give it measured: false")
+    unknown = _unknown_rates(given)
+    if hidden := [each.name for each in given.states if each.name in unknown and not each.measured]:
+        raise InputError(f"the state {hidden[0]} has neither an equation nor a measurement")
+    if unknown and wanted == "given":
+        raise InputError(f"{unknown[0]} has no equation, so it must be learned; data.calibration cannot be given")
+
+
+def _extend(fit: Fit, history: History, frozen: bool, solve: Solve) -> bool:
+    """Take a fit from part of a history to all of it. Return whether it can be solved there."""
+    for each in dict.fromkeys([fit.watcher, fit]):
+        each.watch(history)
+        if not solve(each, LAST_PASSES if each is fit and not frozen else 1):
+            return False
+    return True
 
 
 def _likeliest(fits: dict[str, Fit]) -> Fit:
@@ -160,7 +171,7 @@ def _fit_models(given: Plant, part: History, wanted: str, solve: Solve) -> dict[
     if start:
         fit.adopt(start, constants=False)
         fit.loosen(1)
-    solve(fit)
+    solve(fit, PASSES if wanted in ("auto", "given") else LAST_PASSES)  # otherwise it is only there to compare
     return {"given": fit} | fits
 
 

@@ -32,7 +32,7 @@ from faultsmith.progress import progress
 PASSES, LAST_PASSES = 40, 2  # at most: over a part of a long history, and then over all of it
 SEARCH_ROWS, SEARCH_CELLS = 20_000, 150_000  # of that part: rows, and rows x states
 MOST_DRIFTS = 8
-DRIFT_EVIDENCE, SIGN_EVIDENCE = 3.0, 8.0  # in log-likelihood
+DRIFT_EVIDENCE, SIGN_EVIDENCE, CORRECTION_EVIDENCE = 3.0, 8.0, 8.0  # in log-likelihood
 TRIAL_RUNS = 256
 FREE_RUN_GAIN = 0.05  # in the logarithm of the error
 UNFORESEEN = 0.85  # of a sensor's spread: with such errors there is no free run to improve on
@@ -106,6 +106,10 @@ def calibrate(
     plants, mean = {name: _plant(fit, best, name) for name, fit in fits.items()}, score_mean(best)
     faults = {name: why_unfit(scores[name], mean, fit, bool(inputs)) for name, fit in fits.items()}
     faults |= dict.fromkeys(tried.keys() - fits, "the equations cannot be solved along the record")
+    # A drift makes free runs so noisy that a needless correction can win them by luck.
+    gained = fits["fitted"].watcher.cost - fits["hybrid"].watcher.cost if {"fitted", "hybrid"} <= set(fits) else np.inf
+    if gained < CORRECTION_EVIDENCE and wanted == "auto" and not faults["fitted"]:
+        faults["hybrid"] = "the data ask for no correction"
     written = plants.get("given")
     if unknown := _unknown_rates(given):
         faults["given"], written = f"{unknown[0]} has no equation", None
@@ -184,14 +188,16 @@ def _try_free_runs(fits: dict[str, Fit], scores: dict[str, Score], solve: Solve)
         fit, equations = fits[name], fits[name].equations
         errors = np.nanmedian(scores[name].errors, 0).clip(max=equations.sensor_scale)
         noise = np.sqrt(fit.estimate.noise[: len(errors)])
-        if (scores[name].overall() < np.maximum(1.2 * noise, RESOLUTION * equations.sensor_scale)).all():
+        # On readings with next to no noise, the likelihood would bend a weak constant to a flaw that nobody can see.
+        fine = bool((scores[name].overall() < RESOLUTION * equations.sensor_scale).all())
+        if (scores[name].overall() < (3 if fine else 1.2) * noise).all() or (fine and name == "hybrid"):
             continue
         if np.median(errors / equations.sensor_scale) > UNFORESEEN:
             continue
         other = fit.tightened(np.maximum(errors, noise))
         if solve(other):
             score = cross_validate(other)
-            if score.gain(scores[name]) > FREE_RUN_GAIN:
+            if score.gain(scores[name]) > (-FREE_RUN_GAIN if fine else FREE_RUN_GAIN):
                 fits[name], scores[name] = other, score
 
 

@@ -194,7 +194,7 @@ def _try_free_runs(fits: dict[str, Fit], scores: dict[str, Score], solve: Solve)
             continue
         if np.median(errors / equations.sensor_scale) > UNFORESEEN:
             continue
-        other = fit.tightened(np.maximum(errors, noise))
+        other = fit.tightened(np.maximum(errors, noise), systematic=fine)
         if solve(other):
             score = cross_validate(other)
             if score.gain(scores[name]) > (-FREE_RUN_GAIN if fine else FREE_RUN_GAIN):

@@ -83,6 +83,7 @@ class Fit:
         self.estimate = Estimate(np.zeros(len(self.log_odds)), self._first.copy())
         self.drifting = np.zeros(0, int)
         self.add_drifts(range(sources, len(self._times)))
+        self._least_distrust = 1.0
         self.watcher = self  # the fit whose noise is the plant's
         self.cost, self._scores = np.inf, np.zeros(len(self.log_odds))
 
@@ -105,8 +106,11 @@ class Fit:
         other.estimate = Estimate(unknowns, self.estimate.noise)
         return other
 
-    def tightened(self, errors: np.ndarray) -> "Fit":
-        """Return a fit of free runs: its filter barely heeds the readings, which it expects to miss by `errors`."""
+    def tightened(self, errors: np.ndarray, systematic: bool) -> "Fit":
+        """Return a fit of free runs: its filter barely heeds the readings, which it expects to miss by `errors`.
+
+        If those are `systematic`, a window counts as one reading, and a constant moves only if that is asked for.
+        """
         other, sensors, entries = copy.copy(self), len(errors), len(self.equations.entry_scale)
         sources, first = len(self.equations.leaders), len(self.equations.leeway)
         other._most, other._weight = (
@@ -117,6 +121,9 @@ class Fit:
             self._most[first:][:entries], (SLACK * self.equations.entry_scale) ** 2
         )
         other.drifting, other.log_odds = self.drifting[self.drifting >= sources], self.log_odds.copy()
+        if systematic:
+            other.log_odds[: len(self.equations.priors)] = 0
+            other._least_distrust = len(self.history) / (len(self.windows) - 1)
         other.log_odds[self.count : self.count + sources] = -np.inf
         noise = np.r_[errors**2, self.estimate.noise[sensors:]].clip(self._least, other._most)
         other.estimate, other._rows = Estimate(self.estimate.unknowns, noise), None
@@ -282,8 +289,10 @@ class Fit:
         pulls, information = self.evidence.pulls, self.evidence.grams.sum(0).diagonal()
         levels = (self.chosen < len(self.equations.priors) + len(self.equations.entry_scale)) & (information > 0)
         if len(pulls) < 4 or not levels.any():
-            return 1.0
-        return max(float(np.median(len(pulls) * pulls.var(0, ddof=1)[levels] / information[levels])), 1.0)
+            return self._least_distrust
+        return max(
+            float(np.median(len(pulls) * pulls.var(0, ddof=1)[levels] / information[levels])), self._least_distrust
+        )
 
     def best(
         self, without_fold: int | None = None, log_odds: np.ndarray | None = None

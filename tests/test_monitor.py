@@ -140,6 +140,20 @@ def test_skipped_rows_raise_no_alarm_and_a_coarser_file_is_refused(trained, plai
             faultsmith.monitor(monitor.folder, table[::3])
 
 
+@pytest.mark.parametrize(
+    ("tag", "value", "name"), [("Tc", 0, "Tc_bias"), ("Q", 1e9, "unknown"), ("Qc", -9999, "Qc_gain")]
+)
+def test_a_dead_sensor_is_blamed_and_one_glitch_is_not(trained, tag, value, name):
+    table = record()
+    table.loc[[100, *range(200, 300)], tag] = value
+    (event,) = faultsmith.events(faultsmith.monitor(trained.folder, table)).itertuples()
+    assert (event.fault, event.tags, event.onset, event.end) == (name, tag, 200, 299)
+
+
+def test_an_unusual_input_hides_no_fault(trained, fouled):
+    assert faultsmith.monitor(trained.folder, fouled.assign(T_set=440))["alarm"][210:].all()
+
+
 def test_an_operating_point_far_from_the_record_is_marked(trained):
     moved = faultsmith.simulate(rows=400, overrides=[*PLANT, "process.inputs.Q.range=[135,140]"])
     assert faultsmith.monitor(trained.folder, moved)["extrapolated"][20:].all()
@@ -213,6 +227,8 @@ def test_watching_imports_no_torch(trained, fouled, tmp_path):
 def test_bad_input_is_refused_with_its_cause(trained, healthy, tmp_path):
     with pytest.raises(InputError, match="no column Qc"):
         faultsmith.monitor(trained.folder, healthy.drop(columns="Qc"))
+    with pytest.raises(InputError, match="look like Celsius"):
+        faultsmith.monitor(trained.folder, healthy.assign(T=healthy["T"] - 273.15))
     with pytest.raises(InputError, match="no monitor"):
         faultsmith.Monitor(STORED / "gru.ckpt")
     with pytest.raises(InputError, match=r"too little healthy data.* 100 healthy steps"):

@@ -18,7 +18,6 @@ from faultsmith.records.steps import LONGEST_SPAN
 from faultsmith.records.tables import Column, Log, Source, read_log
 
 log = logging.getLogger(__name__)
-NOISE_ALLOWANCE = 10  # standard deviations by which a reading may pass a physical limit
 FEWEST_WINDOWS, SHORTEST_WINDOW = 10, 4
 
 
@@ -108,7 +107,7 @@ def read_history(
             each.name,
             each.unit,
             each.limits,
-            slack=max(NOISE_ALLOWANCE * each.noise, (each.range[1] - each.range[0]) / 20),
+            slack=each.slack,
             required=every_sensor or each in plant.inputs,
             held=each in plant.inputs,
             range=each.range,

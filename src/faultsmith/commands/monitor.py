@@ -49,7 +49,7 @@ def _follow(settings: Config, folder: Path) -> None:
     """Answer each row of standard input at once, on standard output. Write the files when it ends or is stopped."""
     monitor, parts, packed = Monitor(settings["checkpoint"], settings["table"]), list[Columns](), list[Columns]()
     try:
-        for row in monitor.reader.lines(sys.stdin):
+        for row in monitor.reader.decoded(sys.stdin.buffer):
             for note in row.notes:
                 log.warning("%s", note)
             verdict = next(monitor.judge(row))
@@ -100,4 +100,10 @@ def _sum_up(
     watched = timeline.Watched(monitor.knowledge, table, found.values, verdicts["expected"], verdicts["sd"])
     name = "standard input" if settings["file"] == "-" else Path(str(settings["file"])).name
     write_report(page, f"Timeline of {name}", timeline.sections(watched, happened, scores))
+    for what, rows in (
+        ("a missing tag", verdicts["missing"] != ""),
+        ("inputs unlike the record's", verdicts["extrapolated"]),
+    ):
+        if rows.any():
+            log.warning("%d of %d rows have %s, and were watched less keenly", rows.sum(), len(rows), what)
     log.info("Found %d events. Wrote %s and %s", len(happened), listed, page)

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from faultsmith.monitoring.healthy import Healthy
-from faultsmith.monitoring.residuals import Prediction, Predictor, widened
+from faultsmith.monitoring.residuals import Prediction, Predictor, hold, widened
 from faultsmith.plants.faults import HELD, Fault
 from faultsmith.plants.priors import read_priors
 from faultsmith.solving.observer import TOLERANCE, Observer
@@ -71,7 +71,8 @@ class Effects:
             trend = rng.uniform(*MODEL_ERROR, len(model.watched)) * (predict(steps.values + actual)[0] - usual)
             change, sd = innovation - (faulty - usual) + trend, widened(sd, variance, self.usual.whitening)
         length = len(steps) if np.isfinite(read).all() else int(np.isfinite(read).all(1).argmin())
-        change = np.nan_to_num(change / sd, posinf=0, neginf=0) @ self.usual.whitening.matrix
+        change = hold(change / sd, self.usual.whitening.usual_gap[model.watched])
+        change = np.nan_to_num(change, posinf=0, neginf=0) @ self.usual.whitening.matrix
         kept = slice(stretch.start, stretch.start + length)
         return Effect(kept, course[:length], onset, readings[:length], levels[:length], change[:length])
 

@@ -8,8 +8,19 @@ from scipy.ndimage import uniform_filter1d
 
 from faultsmith.calibration.likelihood import fit_observer
 from faultsmith.calibration.terms import without_equation
-from faultsmith.monitoring.residuals import GROUPS, Predictor, Regression, Residuals, Usual, Whitening, widened
+from faultsmith.monitoring.residuals import (
+    GROUPS,
+    MOST_DOUBT,
+    Predictor,
+    Regression,
+    Residuals,
+    Usual,
+    Whitening,
+    hold,
+    widened,
+)
 from faultsmith.monitoring.ridge import fit_ridge
+from faultsmith.plants.expressions import in_order, variables
 from faultsmith.plants.plant import Plant
 from faultsmith.records.steps import Steps
 from faultsmith.solving.compiled import Machine
@@ -54,7 +65,12 @@ def learn_healthy(steps: Steps, plant: Plant | None, rng: np.random.Generator) -
         plant, noise = fitted.plant, fitted.noise
         found = Observer(Machine(plant), noise).update(steps.values, steps.spans)
     blank = _blank_regression(steps, plant, rng)
-    blank = blank._replace(familiar=_familiar(Predictor(blank).update(steps, None).levels, plant))
+    blank = blank._replace(
+        familiar=_familiar(
+            Predictor(blank).update(steps, None).levels,
+            free_inputs(plant) & (usable(steps, plant) | _in_equations(plant)) if plant else slice(0),
+        )
+    )
     plain = Predictor(blank).update(steps, found.expected if found else None, keep_terms=True)
     errors, points = steps.values[:, blank.watched] - plain.expected, _independent_points(plain.levels)
     (for_mean, for_sd), floor = _term_sets(usable(steps, plant)), 1e-4 * blank.pace[blank.watched]
@@ -75,9 +91,11 @@ def learn_healthy(steps: Steps, plant: Plant | None, rng: np.random.Generator) -
 
     tags, count = steps.values.shape[1], len(blank.watched)
     usual_variance = np.nanquantile(found.variance, 0.99, axis=0) if found else np.ones(count)
-    whitening = Whitening(usual_variance, np.eye(count), _usual_gaps(steps), np.zeros((tags, BLIND_DIRECTIONS, count)))
-    sd = (widened(sd, found.variance, whitening) if found else sd) * np.maximum(plain.distance, 1)[:, None]
-    scaled = ((errors - held_out) / sd).clip(-12, 12)
+    whitening = Whitening(
+        usual_variance, np.eye(count), _usual_gaps(steps, plant), np.zeros((tags, BLIND_DIRECTIONS, count))
+    )
+    sd = (widened(sd, found.variance, whitening) if found else sd) * plain.distance.clip(1, MOST_DOUBT)[:, None]
+    scaled = hold((errors - held_out) / sd, whitening.usual_gap[blank.watched]).clip(-12, 12)
     unit = np.sqrt(np.nanmean(scaled**2, axis=0)).clip(min=1)
     sd_weights[0] += np.log(unit)
     regression = blank._replace(weights=np.c_[weights, sd_weights], widths=bounds + np.log(unit))
@@ -140,7 +158,7 @@ def usable(steps: Steps, plant: Plant | None) -> np.ndarray:
 
 
 def free_inputs(plant: Plant) -> np.ndarray:
-    """Mark the tags (tag,) that set the operating point: the inputs that no declared controller moves."""
+    """Mark the tags (tag,) that no declared controller moves, among the inputs."""
     controlled = [controller.output for controller in plant.controllers]
     return np.array([each in plant.inputs and each.name not in controlled for each in plant.tags])
 
@@ -156,9 +174,16 @@ def _term_sets(seen: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
     return for_mean, [sizes(0, 0, 0, 0, 0), sizes(1, 0, 0, 0, 1), sizes(1, 0, 0, 0.5, 1)]
 
 
-def _familiar(levels: np.ndarray, plant: Plant | None) -> np.ndarray:
+def _in_equations(plant: Plant) -> np.ndarray:
+    """Mark the tags (tag,) that are inputs of some equation or output."""
+    state, frame = variables(0, len(plant.states)), variables(1, len(plant.slots))
+    used = set(in_order([*plant.rates(state, frame), *plant.observe(state, frame)]))
+    return np.array([each in plant.inputs and frame[plant.slots.index(each.name)] in used for each in plant.tags])
+
+
+def _familiar(levels: np.ndarray, tags: np.ndarray | slice) -> np.ndarray:
     """Return the map (tag, direction) that takes most of the operating points into the unit ball."""
-    used = np.eye(levels.shape[1])[:, free_inputs(plant) if plant else slice(0)]
+    used = np.eye(levels.shape[1])[:, tags]
     values, vectors = np.linalg.eigh((levels @ used).T @ (levels @ used) / len(levels))
     sphere = used @ vectors / np.sqrt(values + THICKNESS**2)
     return np.ascontiguousarray(sphere / max(np.quantile(np.linalg.norm(levels @ sphere, axis=1), 0.9), 1))
@@ -170,9 +195,12 @@ def _whitener(scaled: np.ndarray) -> np.ndarray:
     return (vectors / np.sqrt(values)) @ vectors.T
 
 
-def _usual_gaps(steps: Steps) -> np.ndarray:
-    gaps = [np.diff(np.flatnonzero(np.isfinite(column))) - 1 for column in steps.values.T]
-    return np.array([2 * int(np.quantile(np.append(each, 0), 0.9)) for each in gaps], np.int64)
+def _usual_gaps(steps: Steps, plant: Plant | None) -> np.ndarray:
+    """An input that is seldom logged is logged when it changes, so its silence is never news."""
+    gaps = [np.diff(np.flatnonzero(np.isfinite(column)), append=len(column)) - 1 for column in steps.values.T]
+    usual = np.array([2 * int(np.quantile(each, 0.9)) for each in gaps], np.int64)
+    seldom = np.isnan(steps.values).mean(0) > 0.5
+    return np.where(seldom & [each in plant.inputs for each in plant.tags], 2**62, usual) if plant else usual
 
 
 def _blind_directions(usual: Usual, steps: Steps) -> np.ndarray:

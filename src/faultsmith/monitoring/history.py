@@ -7,15 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from faultsmith.errors import InputError
-from faultsmith.monitoring.tags import Tags, labels_of
+from faultsmith.monitoring.tags import FEWEST_READINGS, Tags, labels_of
 from faultsmith.plants.faults import HEALTHY
 from faultsmith.records.steps import LONGEST_SPAN, Clock, Steps
 from faultsmith.records.tables import Log, Source
 
-FEWEST_STEPS, STEPS_A_TAG, FEWEST_READINGS = 300, 4, 20
+FEWEST_STEPS, STEPS_A_TAG = 300, 4
 MOST_CELLS = 2_000_000  # of healthy steps x tags; a longer record is sampled in evenly spread stretches
 STRETCHES = 24
-UNLABELLED = ("", "skip")
 
 
 @dataclass(frozen=True)
@@ -86,8 +85,9 @@ def _check(steps: Steps, tags: Tags, path: Source) -> None:
             f"too little healthy data: {path} has {len(steps)} healthy steps of {step}, and {len(tags.columns)} "
             f"tags need more than {needed}. Give a longer record, which holds the plant's usual changes"
         )
-    for name, count in zip(tags.names, np.isfinite(steps.values).sum(0), strict=True):
-        if count < FEWEST_READINGS and not tags.columns[tags.names.index(name)].held:
+    for column, count in zip(tags.columns, np.isfinite(steps.values).sum(0), strict=True):
+        if count < (1 if column.held else FEWEST_READINGS):
             raise InputError(
-                f"too little healthy data: {path} has {count} readings of {name}, and {FEWEST_READINGS} are needed"
+                f"too little healthy data: {path} has {count} readings of {column.name}, and {FEWEST_READINGS} are "
+                "needed"
             )

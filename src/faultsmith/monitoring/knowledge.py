@@ -8,6 +8,7 @@ import numpy as np
 
 from faultsmith.errors import InputError
 from faultsmith.monitoring.alarms import Levels
+from faultsmith.monitoring.broken import Scale
 from faultsmith.monitoring.evidence import EvidenceStream, Scales
 from faultsmith.monitoring.frozen import Stillness
 from faultsmith.monitoring.naming import Network
@@ -26,8 +27,10 @@ class Knowledge:
     usual: Usual
     scales: Scales
     stillness: Stillness
+    scale: Scale
     faults: dict[str, float]  # the networks' classes but healthy, each with its largest size, or NaN
     frozen: list[str]  # (tag,) the fault that each is when frozen
+    broken: list[str]  # (tag,) and when off the scale
     name_memory: float  # how fast a name settles as an alarm goes on
 
     def store(self, tensor: Callable[[np.ndarray], Any]) -> dict[str, Any]:
@@ -37,11 +40,11 @@ class Knowledge:
             "whitening": self.usual.whitening,
             "noise": self.usual.noise,
         }
-        parts |= {"scales": self.scales, "stillness": self.stillness}
+        parts |= {"scales": self.scales, "stillness": self.stillness, "scale": self.scale}
         stored = {name: part and store_fields(part, tensor) for name, part in parts.items()}
         return (
             stored
-            | {key: getattr(self, key) for key in ("faults", "frozen", "name_memory")}
+            | {key: getattr(self, key) for key in ("faults", "frozen", "broken", "name_memory")}
             | {"tags": asdict(self.tags)}
         )
 
@@ -51,8 +54,10 @@ class Knowledge:
         tags = Tags(**stored["tags"] | {"columns": [Column(**each) for each in stored["tags"]["columns"]]})
         plant, noise = (Plant(process), Noise(**stored["noise"])) if stored["noise"] else (None, None)
         usual = Usual(Regression(**stored["regression"]), Whitening(**stored["whitening"]), plant, noise)
-        names = stored["faults"], stored["frozen"], float(stored["name_memory"])
-        return cls(tags, usual, Scales(**stored["scales"]), Stillness(**stored["stillness"]), *names)
+        names = stored["faults"], stored["frozen"], stored["broken"], float(stored["name_memory"])
+        return cls(
+            tags, usual, Scales(**stored["scales"]), Stillness(**stored["stillness"]), Scale(**stored["scale"]), *names
+        )
 
     def check(self, network: Network, levels: Levels) -> None:
         """Refuse parts that do not fit one another. Kernels do not check their indices."""
@@ -68,9 +73,16 @@ class Knowledge:
         shapes = [
             *(
                 (each, (tags,))
-                for each in (model.middle, model.reach, model.pace, white.usual_gap, self.stillness.limits)
+                for each in (
+                    model.middle,
+                    model.reach,
+                    model.pace,
+                    white.usual_gap,
+                    self.stillness.limits,
+                    self.scale.leaps,
+                )
             ),
-            *((each, (2, tags)) for each in (model.bounds, self.stillness.spans)),
+            *((each, (2, tags)) for each in (model.bounds, self.stillness.spans, self.scale.spans)),
             *((each, (count,)) for each in (model.watched, model.persistence, white.usual_variance)),
             (model.curves, (1 + tags, curves)),
             (model.weights, (1 + (GROUPS + 1) * tags + curves, 2 * count)),

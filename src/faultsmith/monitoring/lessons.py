@@ -8,6 +8,7 @@ import numpy as np
 
 from faultsmith.errors import InputError
 from faultsmith.monitoring.alarms import Levels, find_levels
+from faultsmith.monitoring.broken import fit_scale
 from faultsmith.monitoring.catalogue import declared_faults, sensor_biases, unforeseen_faults
 from faultsmith.monitoring.effects import Effect, Effects
 from faultsmith.monitoring.episodes import (
@@ -62,24 +63,25 @@ class Lessons:
         self.bank = self._generate(unknown)
         self.named = [fault for fault in self.named if fault.name in self.bank]
         self.classes = dict.fromkeys([HEALTHY, UNKNOWN, *self.recorded], np.nan)
-        self.classes |= {each.name: np.nan if each.kind in HELD else max(map(abs, each.size)) for each in self.named}
+        self.classes |= {each.name: self._largest(each) for each in self.named}
         self.scales = self.scales._replace(patience=self._patience())
         self.evidence = self._healthy_evidence()
 
-        resting = (
-            [
-                each in plant.inputs and (bool(each.levels) or not free)
-                for each, free in zip(plant.tags, free_inputs(plant), strict=True)
-            ]
-            if plant
-            else [False] * len(tags.names)
-        )
-        stillness = fit_stillness(steps.values, np.array(resting))
         faults = {name: float(size) for name, size in self.classes.items() if name != HEALTHY}
-        memory = 0.3 if self.recorded else 0.1
-        self.knowledge = Knowledge(
-            tags, healthy.usual, self.scales, stillness, faults, self._frozen_names(stillness), memory
-        )
+        stillness, memory = fit_stillness(steps.values, _may_rest(plant, tags.names)), 0.3 if self.recorded else 0.1
+        named = [each.readings for name, effects in self.bank.items() if name != UNKNOWN for each in effects]
+        named += [run.readings for runs in self.recorded.values() for run in runs]
+        scale = fit_scale([steps.values, *named], tags.columns)
+        sensor_faults = {
+            each.target: each.name for each in self.named if each.place == "sensor" and each.kind not in HELD
+        }
+        names = self._frozen_names(stillness), [sensor_faults.get(name, UNKNOWN) for name in tags.names]
+        self.knowledge = Knowledge(tags, healthy.usual, self.scales, stillness, scale, faults, *names, memory)
+
+    def _largest(self, fault: Fault) -> float:
+        """Return the unit of a fault's estimated size. A drift's size is the offset that it has reached."""
+        lasting = self.steps * self.effects.dt / 2 if fault.kind == "drift" else 1
+        return np.nan if fault.kind in HELD else max(map(abs, fault.size)) * lasting
 
     def _frozen_names(self, stillness: Stillness) -> list[str]:
         """Return the fault that each tag stands for when it is frozen."""
@@ -157,6 +159,16 @@ class Lessons:
         return find_levels(
             self.evidence.novelty, self.healthy_odds(network), self.spec["false_alarms"], self.novelty_share
         )
+
+
+def _may_rest(plant: Plant | None, tags: list[str]) -> np.ndarray:
+    """Mark the tags that may stand still for any time: switches, and the outputs of controllers."""
+    resting = (
+        [each.name for each in plant.inputs if each.levels] + [each.output for each in plant.controllers]
+        if plant
+        else []
+    )
+    return np.isin(tags, resting)
 
 
 def _recorded_faults(healthy: Healthy, runs: Sequence[LabelledRun]) -> dict[str, list[Labelled]]:

@@ -86,6 +86,7 @@ def _reach(lessons: Lessons, findings: Findings) -> Section:
     for fault in lessons.named:
         found = findings.reach.loc[fault.name].dropna() if fault.name in findings.reach.index else {}
         unit = units.get(fault.target, "") if fault.kind in ("bias", "drift") else ""
+        unit += f"/{tags.time_unit}" * (fault.kind == "drift" or fault.place == "balance")
         smallest = (
             "not caught"
             if "smallest" not in found

@@ -20,6 +20,7 @@ from faultsmith.solving.observer import Noise, Observer
 WARM_UP = 3  # steps after a start, which give no residual
 SMOOTHING = 8  # steps, of the smoothed readings among the terms
 HALF_BLIND = 0.6  # what residuals count for during a long absence, which no level was set for
+MOST_DOUBT = 2.0  # on the errors' sd, far from the healthy operating points; with more, a fault could hide there
 GROUPS = 4  # of terms with one for each tag: its level, its last two changes, and its distance from its smoothed self
 
 
@@ -107,6 +108,7 @@ class ResidualStream:
 
     def __init__(self, regression: Regression, whitening: Whitening, observer: Observer | None) -> None:
         self.whitening, self.observer, self.predictor = whitening, observer, Predictor(regression)
+        self._held = np.zeros((2, len(regression.watched)))
         self._absent = np.zeros((2, len(regression.middle)), np.int64)
 
     def update(self, steps: Steps) -> Residuals:
@@ -121,8 +123,26 @@ class ResidualStream:
         (expected, sd, levels, distance, _), watched = prediction, self.predictor.regression.watched
         whitened, missing = np.zeros(sd.shape), np.zeros(steps.values.shape, bool)
         values = np.ascontiguousarray(steps.values)
-        _whiten(self.whitening, watched, self._absent, values, expected, sd, whitened, missing)
+        errors = hold((values[:, watched] - expected) / sd, self.whitening.usual_gap[watched], self._held)
+        _whiten(self.whitening, self._absent, values, errors, whitened, missing)
         return Residuals(expected, sd, whitened, missing, levels, distance)
+
+
+def hold(errors: np.ndarray, gaps: np.ndarray, memory: np.ndarray | None = None) -> np.ndarray:
+    """Let a slow tag's error (step, residual) stand until its next reading is overdue, after `gaps` (residual,)."""
+    errors = np.ascontiguousarray(errors)
+    _hold(errors, gaps, np.zeros((2, len(gaps))) if memory is None else memory)
+    return errors
+
+
+@kernel
+def _hold(errors: np.ndarray, gaps: np.ndarray, memory: np.ndarray) -> None:
+    for step in range(len(errors)):
+        for index in range(len(gaps)):
+            if np.isfinite(errors[step, index]):
+                memory[0, index], memory[1, index] = errors[step, index], gaps[index]
+            elif memory[1, index] > 0:
+                errors[step, index], memory[1, index] = memory[0, index], memory[1, index] - 1
 
 
 def widened(sd: np.ndarray, variance: np.ndarray, whitening: Whitening) -> np.ndarray:
@@ -185,7 +205,7 @@ def _predict(
             value = outputs[index] + (base[step, index] if len(base) else again)
             expected[step, index] = value if memory[5, 0] <= 0 else np.nan
             width = min(max(outputs[count + index], model.widths[0, index]), model.widths[1, index])
-            sd[step, index] = np.exp(width) * max(distances[step], 1.0)  # what was learned holds less far away
+            sd[step, index] = np.exp(width) * min(max(distances[step], 1.0), MOST_DOUBT)
             if np.isnan(values[step, tag]) and np.isfinite(expected[step, index]):
                 guess = (value - model.middle[tag]) / model.reach[tag]
                 levels[step, tag] = min(max(guess, -10.0), 10.0)
@@ -202,27 +222,24 @@ def _predict(
 @kernel
 def _whiten(
     model: Whitening,
-    watched: np.ndarray,
     absent: np.ndarray,
     values: np.ndarray,
-    expected: np.ndarray,
-    sd: np.ndarray,
+    errors: np.ndarray,
     whitened: np.ndarray,
     missing: np.ndarray,
 ) -> None:
     """Project out whatever a missing reading could have changed. `absent` (2, tag) counts steps lost, and to wait."""
-    count = len(watched)
-    errors, basis = np.empty(count), np.empty((count + 1, count))
+    count = errors.shape[1]
+    filled, basis = np.empty(count), np.empty((count + 1, count))
     for step in range(len(values)):
         known = 0
         for index in range(count):
-            error = (values[step, watched[index]] - expected[step, index]) / sd[step, index]
-            errors[index] = error if np.isfinite(error) else 0.0
-            known += np.isfinite(error)
-        accumulate(errors, model.matrix, whitened[step])
+            filled[index] = errors[step, index] if np.isfinite(errors[step, index]) else 0.0
+            known += np.isfinite(errors[step, index])
+        accumulate(filled, model.matrix, whitened[step])
         rank, trust = 0, 1.0
         for index in range(count if 0 < known < count else 0):
-            if not np.isfinite(values[step, watched[index]] - expected[step, index]):
+            if not np.isfinite(errors[step, index]):
                 rank = _remove(model.matrix[index], basis, rank, whitened[step])
         for tag in range(values.shape[1]):
             absent[0, tag] = absent[0, tag] + 1 if np.isnan(values[step, tag]) else 0

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 LABEL = Column("fault", "", UNLIMITED, required=False, text=True)
 OUR_SIZE = Column("fault_size", "", UNLIMITED)  # by which a table of `simulate` is known
 HEALTHY_WORDS = (HEALTHY, "normal", "ok", "none", "0", "0.0", "false")
-MOST_TAGS = 500
+MOST_TAGS, FEWEST_READINGS = 500, 20
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Tags:
     def of_plant(cls, plant: Plant, table: dict[str, Any]) -> "Tags":
         """Take the tags from a process."""
         columns = [
-            Column(each.name, each.unit, each.limits, np.inf, held=each in plant.inputs, range=each.range)
+            Column(each.name, each.unit, each.limits, each.slack, held=each in plant.inputs, range=each.range)
             for each in plant.tags
         ]
         known = [*plant.names, "time", "date", "run", LABEL.name]
@@ -47,7 +47,15 @@ class Tags:
     def of_table(cls, source: Source, table: dict[str, Any]) -> "Tags":
         """Take the tags from a table's numeric columns, and the step from its clock."""
         columns, dt, time_unit = discover(source, table)
-        return cls([each for each in columns if each.name != OUR_SIZE.name], dt, time_unit, table)
+        values = read_log(source, columns, time_unit, table, dt=dt, strict=False).values
+        seldom = [
+            each.name
+            for each, count in zip(columns, np.isfinite(values).sum(0), strict=True)
+            if count < min(FEWEST_READINGS, len(values))
+        ]
+        if seldom:
+            log.warning("%s: left out %s, with fewer than %d readings", source, ", ".join(seldom), FEWEST_READINGS)
+        return cls([each for each in columns if each.name not in (OUR_SIZE.name, *seldom)], dt, time_unit, table)
 
     def __post_init__(self) -> None:
         if not 0 < len(self.columns) <= MOST_TAGS:

@@ -202,7 +202,7 @@ class Trials:
                     alarms, names, sizes = self._judge(self._generated(fault, effect), self.network, self.levels)
                     delays.append(self.dt * alarms[effect.onset :].argmax() if alarms[-1] else np.inf)
                     if names[-1] == fault.name and fault.kind not in HELD:
-                        errors.append(abs(sizes[-1] * abs(largest) / effect.course[-1] - 1))
+                        errors.append(abs(sizes[-1] * self.lessons.classes[fault.name] / effect.course[-1] - 1))
             if not delays or np.isfinite(delays).mean() < CAUGHT:
                 break
             found = (

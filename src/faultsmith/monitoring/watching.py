@@ -10,6 +10,7 @@ import pandas as pd
 
 from faultsmith.errors import InputError
 from faultsmith.monitoring.alarms import Alarm, Levels, suspicion
+from faultsmith.monitoring.broken import BrokenWatch
 from faultsmith.monitoring.evidence import EvidenceStream
 from faultsmith.monitoring.frozen import FrozenWatch
 from faultsmith.monitoring.knowledge import Knowledge
@@ -47,7 +48,7 @@ class Monitor:
     @property
     def faults(self) -> list[str]:
         """The names that a verdict can have, apart from healthy."""
-        return list(dict.fromkeys([*self.knowledge.faults, *self.knowledge.frozen]))
+        return list(dict.fromkeys([*self.knowledge.faults, *self.knowledge.frozen, *self.knowledge.broken]))
 
     def reset(self) -> None:
         """Forget all rows."""
@@ -100,10 +101,8 @@ class _Run:
         self.monitor, self.known = monitor, (known := monitor.knowledge)
         self.clock, self.residuals = Clock(known.tags.dt, len(known.tags.columns)), known.usual.stream()
         self.evidence, self.frozen = EvidenceStream(known.scales), FrozenWatch(known.stillness)
-        self.alarm, self.namer = (
-            Alarm(monitor.levels),
-            Namer(len(known.faults), known.name_memory, known.scales.means[-1]),
-        )
+        self.broken, self.alarm = BrokenWatch(known.scale), Alarm(monitor.levels)
+        self.namer = Namer(len(known.faults), known.name_memory, known.scales.means[-1])
         self.faults, self.sizes = np.array([*known.faults, HEALTHY], object), np.array([*known.faults.values(), np.nan])
         self.names = np.array([*known.tags.names, ""], object)
         self.last: Columns = {}
@@ -122,6 +121,8 @@ class _Run:
         return found
 
     def _judge(self, steps: Steps, stamps: np.ndarray) -> Columns:
+        sound, broken, off_scale = self.broken.update(steps.values)
+        steps = Steps(sound, steps.spans, steps.rows)
         levels, residuals = self.monitor.levels, self.residuals.update(steps)
         evidence = self.evidence.update(residuals.whitened, residuals.levels)
         odds, shares, sizes = self.monitor.network(evidence.features)
@@ -133,13 +134,15 @@ class _Run:
         frozen, still = self.frozen.update(steps.values)
         if alarms.any():
             tags[alarms] = self._leading(np.abs(evidence.leading[alarms]))
-        if len(rows := np.flatnonzero(frozen >= 0)):
-            names = np.array(self.known.frozen, object)[frozen[rows]]
-            # A fault that is known stays named, though it brings some other reading to a halt.
-            rows = rows[(names != UNKNOWN) | np.isin(faults[rows], [HEALTHY, UNKNOWN])]
-            faults[rows], tags[rows] = np.array(self.known.frozen, object)[frozen[rows]], self.names[frozen[rows]]
-            alarms[rows], confidence[rows], size[rows] = True, 1, np.nan
-            ages[rows], score[rows] = still[rows], np.maximum(score[rows], levels.raised)
+        for culprits, since, meanings in ((frozen, still, self.known.frozen), (broken, off_scale, self.known.broken)):
+            if len(rows := np.flatnonzero(culprits >= 0)):
+                names = np.array(meanings, object)[culprits[rows]]
+                # A fault that is known stays named, though it also upsets a sensor whose faults have no name.
+                wins = (names != UNKNOWN) | np.isin(faults[rows], [HEALTHY, UNKNOWN])
+                rows = rows[wins]
+                faults[rows], tags[rows] = names[wins], self.names[culprits[rows]]
+                alarms[rows], confidence[rows], size[rows] = True, 1, np.nan
+                ages[rows], score[rows] = since[rows], np.maximum(score[rows], levels.raised)
         missing = np.full(len(steps), "", object)
         if len(rows := np.flatnonzero(residuals.missing.any(1))):
             missing[rows] = self._listed(np.where(residuals.missing[rows], np.arange(len(self.names) - 1), -1))

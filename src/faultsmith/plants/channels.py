@@ -9,6 +9,7 @@ from faultsmith.errors import InputError
 
 Interval = tuple[float, float]
 UNLIMITED = (-1e12, 1e12)
+NOISE_ALLOWANCE = 10  # standard deviations
 KEYS = ("unit", "range", "limits", "noise", "measured", "starts_at", "levels", "moves_every", "saturates")
 
 
@@ -26,6 +27,11 @@ class Channel:
     levels: tuple[float, ...] = ()  # the only values of an input such as an on/off valve
     moves_every: float | None = None  # the mean time between changes of a simulated input
     saturates: bool = False  # whether a state rests at its limits, as a tank's level does when it is empty or full
+
+    @property
+    def slack(self) -> float:
+        """How far a reading may pass the physical limits."""
+        return max(NOISE_ALLOWANCE * self.noise, (self.range[1] - self.range[0]) / 20)
 
     @classmethod
     def parse(cls, name: str, spec: Any) -> "Channel":

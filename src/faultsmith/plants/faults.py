@@ -50,7 +50,7 @@ class Fault:
                 f"choose from {', '.join(targets[place]) or 'none'}"
             )
         if kind not in KINDS[place]:
-            raise InputError(f"fault {name} has the kind {kind!r}; a {place}'s are {', '.join(KINDS[place])}")
+            raise InputError(f"fault {name} has the kind {kind!r}; choose from {', '.join(KINDS[place])}")
         if kind in HELD:
             return cls(name, place, target, kind)
         size = interval(f"the size of fault {name}", spec.get("size"))

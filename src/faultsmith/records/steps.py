@@ -37,7 +37,7 @@ class Clock:
 
     def __init__(self, dt: float, tags: int) -> None:
         self.dt, self._sums = dt, np.zeros((2, tags + 1))
-        self._times = np.full(3, -np.inf)  # of the last row, of the row that ended the last step, and of that step
+        self._times = np.full(4, -np.inf)  # of the last row, the last step's end and middle, and the last reading
 
     def update(self, values: np.ndarray, times: np.ndarray) -> Steps:
         """Return the steps that rows (row, tag) at rising `times` (row,) complete."""
@@ -70,7 +70,12 @@ def _gather(
     count, tags = 0, values.shape[1]
     for row in range(len(times)):
         since = times[row] - last[0]
-        broken = since > (LONGEST_SPAN + 0.5) * dt
+        read = False
+        for tag in range(tags):
+            read |= np.isfinite(values[row, tag])
+        broken = (times[row] - last[3] if read else since) > (LONGEST_SPAN + 0.5) * dt  # empty rows are a gap too
+        if read:
+            last[3] = times[row]
         if broken:
             sums[:], last[2] = 0.0, -np.inf
         for tag in range(tags + 1):

@@ -10,13 +10,12 @@ from torch import Tensor
 
 from faultsmith.config import Config
 from faultsmith.errors import InputError
-from faultsmith.plants.channels import UNLIMITED, Channel
+from faultsmith.plants.channels import UNLIMITED
 from faultsmith.plants.process import Process
 from faultsmith.records.cases import table_settings
 from faultsmith.records.tables import Column, Record, Source, Windows, cut_windows, read_record
 
 log = logging.getLogger(__name__)
-NOISE_ALLOWANCE = 10  # standard deviations by which a reading may pass a physical limit
 
 
 def read_windows(
@@ -28,7 +27,7 @@ def read_windows(
     With `sparse`, a slow tag such as a lab sample is NaN between its readings.
     """
     columns = [
-        Column(each.name, each.unit, each.limits, _slack(each), held=each in process.inputs, range=each.range)
+        Column(each.name, each.unit, each.limits, each.slack, held=each in process.inputs, range=each.range)
         for name in names
         for each in process.channels
         if each.name == name
@@ -44,10 +43,6 @@ def read_windows(
     places = [process.names.index(name) for name in record.names if name in process.names]
     values[..., places] = torch.from_numpy(windows.values[..., : len(places)])
     return windows, values, record.names
-
-
-def _slack(channel: Channel) -> float:
-    return max(NOISE_ALLOWANCE * channel.noise, (channel.range[1] - channel.range[0]) / 20)
 
 
 def _read(process: Process, path: Source, columns: list[Column], table: Config, sparse: bool) -> Record:

@@ -1,9 +1,10 @@
 """Rows as they come from a running plant, by the rules of a file, at a cost of microseconds a row."""
 
+import io
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -41,6 +42,10 @@ class _Plan:
     stamped: bool
 
 
+class _RepeatedTimeError(InputError):
+    pass
+
+
 class RowStream:
     """Turns rows into Logs with one time origin. As with read_log(strict=False), a broken sensor passes."""
 
@@ -71,6 +76,13 @@ class RowStream:
             self._plans[names] = self._plan(layout, cells)
         return self._log(self._plans[names], cells)
 
+    def decoded(self, pipe: BinaryIO) -> Iterator[Log]:
+        """As `lines`, from bytes in the encoding of the options."""
+        try:
+            yield from self.lines(io.TextIOWrapper(pipe, self._options.encoding))
+        except (UnicodeError, LookupError):
+            raise InputError(f"this is not {self._options.encoding} text; set table.encoding, such as cp1252") from None
+
     def lines(self, text: Iterable[str]) -> Iterator[Log]:
         """Yield each row of delimited text as soon as its line has arrived."""
         lines = iter(text)
@@ -81,8 +93,18 @@ class RowStream:
         plan = self._plan(layout, [[cell] for cell in first + [""] * width])
         least = min(width, len(first))
         for number, row in enumerate(chain([first], map(layout.grid.split, lines)), layout.first_row + 1):
-            row = checked_row(row, width, number) + [""] * (width - len(row)) if len(row) >= least else []
-            if any(row) and row != layout.names and len((log := self._log(plan, [[cell] for cell in row])).times):
+            if not any(row) or row == layout.names:
+                continue
+            if len(row) < least:
+                self._notes.say("Dropped rows that are cut short.")
+                continue
+            cells = [[cell] for cell in checked_row(row, width, number) + [""] * (width - len(row))]
+            try:
+                log = self._log(plan, cells)
+            except _RepeatedTimeError:  # its verdict is given, and a plant's feed should not end for it
+                self._notes.say("Dropped rows that repeat the time of the row before.")
+                continue
+            if len(log.times):
                 yield log
 
     def _opening(self, lines: Iterator[str]) -> tuple[Layout, list[str]] | None:
@@ -198,10 +220,11 @@ class RowStream:
         """Return the rows at which the run changes. Rows that are refused leave the clock as it was."""
         starts, latest = [], dict[str, float]()
         for row, (run, time) in enumerate(zip(runs, times.tolist(), strict=True)):
-            if time <= latest.get(run, self._latest.get(run, -np.inf)):
+            if time <= (before := latest.get(run, self._latest.get(run, -np.inf))):
                 local = stamps.dtype.kind == "M" and self._stamps.zone is None
-                hint = "; if summer time ends there, set table.timezone" * local
-                raise InputError(f"the time {stamps[row]} of run {run} is not later than the row before it{hint}")
+                hint = "; if summer time ends there, set table.timezone" * (local and time < before)
+                error = _RepeatedTimeError if time == before else InputError
+                raise error(f"the time {stamps[row]} of run {run} is not later than the row before it{hint}")
             latest[run] = time
             if not row or run != runs[row - 1]:
                 starts.append(row)

@@ -14,6 +14,7 @@ from faultsmith.training.learner import Learner
 from faultsmith.training.saving import Saver
 
 aten = torch.ops.aten
+EXACT = ("/plants/", "/solving/", "column.py", "balances")
 MODELS = {
     "pgcddpm": [],
     "gru": [],
@@ -51,7 +52,8 @@ def train(model, folder, *overrides):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_mixed_precision_step_keeps_the_physics_exact_and_never_waits_for_the_host(tmp_path, model):
+def test_a_mixed_precision_step_keeps_the_physics_exact_and_never_waits_for_the_host(tmp_path, monkeypatch, model):
+    monkeypatch.setattr("faultsmith.solving.stiff.takes_machine_code", lambda *_: False)  # as on a GPU
     watch, step, losses = Watch(), Learner.training_step, []
 
     class DoneError(Exception):
@@ -70,7 +72,7 @@ def test_a_mixed_precision_step_keeps_the_physics_exact_and_never_waits_for_the_
     assert losses[-1].isfinite()
     assert watch.waits == []
     assert watch.halved or model == "hybrid"
-    assert not [name for name in watch.halved if "/physics/" in name or "/processes/" in name or "balances" in name]
+    assert not [name for name in watch.halved if any(map(name.__contains__, EXACT))]
 
 
 @pytest.mark.parametrize("model", ["hybrid", "procgnn", "balanced"])

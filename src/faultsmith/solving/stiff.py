@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torchdiffeq._impl.odeint import SOLVERS
 
+from faultsmith.plants.process import Process
 from faultsmith.solving.dynamics import DrivenProcess, Dynamics
 from faultsmith.solving.increments import increment
 from faultsmith.solving.rosenbrock import COUPLING_WEIGHTS, GAMMA, STAGE_WEIGHTS
@@ -107,6 +108,11 @@ class Rodas4(_Method):
         return torch.where(accepted, trial, state), error
 
 
+def takes_machine_code(process: Process, state: Tensor) -> bool:
+    """Whether damped steps can be compiled: on the CPU, and with no gradient wanted of a constant."""
+    return state.is_cpu and not any(each.requires_grad for each in process.constants.values())
+
+
 class DampedEuler(_Method):
     """Linearly implicit Euler over one interval, extrapolated from an even number of `steps` and half as many steps.
 
@@ -116,7 +122,7 @@ class DampedEuler(_Method):
     def integrate(self, times: Tensor) -> Tensor:
         """Return the states (2, state, batch) at both ends of the interval."""
         system, process, count = self.system, self.system.process, self.start.shape[1]
-        compiled = self.start.is_cpu and not any(each.requires_grad for each in process.constants.values())
+        compiled = takes_machine_code(process, self.start)
 
         def march(state: Tensor, drive: Tensor, shift: Tensor) -> Tensor:
             dynamics = Dynamics(system.derivative, drive, system.scale)

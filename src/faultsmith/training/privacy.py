@@ -16,7 +16,10 @@ BUILT_IN = (
     "a42e70e7 d60226b5 128157ea 6e476414 84c108ff bd72f7ed 36e27ffc 777208bc 84b9477a f4b33812 025ea602"
 )
 # Text that names no data of the user's, or a checkpoint, which speaks for itself.
-HARMLESS = "data.name data.plant data.unseen cache calibration checkpoint generator pretrained optimized_metric"
+HARMLESS = (
+    "data.name data.plant data.unseen data.calibration cache calibration checkpoint generator pretrained "
+    "optimized_metric"
+)
 OF_THE_METHOD = ("model", "trainer", "sampler", "logger", "callbacks")
 
 

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -30,6 +31,12 @@ def command(*arguments, cwd):
     return subprocess.run(
         [sys.executable, "-m", "faultsmith", *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=240
     )
+
+
+def on_stand_in(cases):
+    """Map names to (model, overrides). Return, by name, what a training step would pass between a GPU and the host."""
+    script = [sys.executable, Path(__file__).with_name("standin.py"), json.dumps(cases)]
+    return json.loads(subprocess.run(script, stdout=subprocess.PIPE, check=True, timeout=240).stdout)
 
 
 @pytest.fixture(scope="session")

@@ -14,9 +14,9 @@ from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import write_json
 from faultsmith.monitoring import events, timeline
-from faultsmith.monitoring.tags import LABEL, labels_of
 from faultsmith.monitoring.watching import Columns, Monitor, as_frame, join
 from faultsmith.records.tables import Log
+from faultsmith.records.tags import LABEL, labels_of
 from faultsmith.records.writing import write_csv, write_table
 from faultsmith.reporting.report import write_report
 

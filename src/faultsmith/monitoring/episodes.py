@@ -10,9 +10,9 @@ import numpy as np
 from faultsmith.monitoring.effects import Effect, Effects
 from faultsmith.monitoring.evidence import EvidenceStream, Scales
 from faultsmith.monitoring.healthy import Healthy
-from faultsmith.monitoring.ridge import folds
 from faultsmith.plants.faults import HEALTHY, UNKNOWN, Fault
 from faultsmith.records.scenarios import wander
+from faultsmith.records.steps import folds
 
 Option = TypeVar("Option")
 MEMBERS = 3  # networks, each of which never sees one part of the healthy record

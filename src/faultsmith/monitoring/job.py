@@ -10,14 +10,14 @@ import torch
 from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.monitoring import report
-from faultsmith.monitoring.history import History
 from faultsmith.monitoring.knowledge import store_fields
 from faultsmith.monitoring.lessons import Lessons
 from faultsmith.monitoring.module import MonitorModule, Namers
 from faultsmith.monitoring.naming import Network
-from faultsmith.monitoring.tags import Tags
 from faultsmith.monitoring.trials import MONITOR, Findings, Trials
 from faultsmith.plants.plant import Plant, load_plant
+from faultsmith.records.history import History
+from faultsmith.records.tags import Tags
 from faultsmith.reporting.intervals import prefixed
 from faultsmith.reporting.report import write_report
 from faultsmith.training import checkpoints
@@ -57,11 +57,11 @@ class MonitorJob(Job):
 
     def __init__(self, settings: Config, folder: Path) -> None:
         self.settings, spec, seed = settings, settings["model"], settings["seed"]
-        logging.getLogger("faultsmith.monitoring.tags").addFilter(quiet := lambda _: False)  # the review said it all
+        logging.getLogger("faultsmith.records.tags").addFilter(quiet := lambda _: False)  # the review said it all
         try:
             plant, history = _read(settings)
         finally:
-            logging.getLogger("faultsmith.monitoring.tags").removeFilter(quiet)
+            logging.getLogger("faultsmith.records.tags").removeFilter(quiet)
         self.lessons = lessons = Lessons(history, plant, spec, seed)
         features, classes, sizes = map(torch.from_numpy, lessons.examples("train", spec["examples"]))
         network = Namers(features.shape[2], len(lessons.classes), spec)

@@ -13,9 +13,9 @@ from faultsmith.monitoring.evidence import EvidenceStream, Scales
 from faultsmith.monitoring.frozen import Stillness
 from faultsmith.monitoring.naming import Network
 from faultsmith.monitoring.residuals import GROUPS, Regression, Usual, Whitening
-from faultsmith.monitoring.tags import Tags
 from faultsmith.plants.plant import Plant
 from faultsmith.records.tables import Column
+from faultsmith.records.tags import Tags
 from faultsmith.solving.observer import Noise
 
 

@@ -24,11 +24,11 @@ from faultsmith.monitoring.episodes import (
 from faultsmith.monitoring.evidence import Evidence, EvidenceStream, fit_scales
 from faultsmith.monitoring.frozen import FrozenWatch, Stillness, fit_stillness
 from faultsmith.monitoring.healthy import Healthy, free_inputs, learn_healthy, usable
-from faultsmith.monitoring.history import History, LabelledRun
 from faultsmith.monitoring.knowledge import Knowledge
 from faultsmith.monitoring.naming import Network
 from faultsmith.plants.faults import HEALTHY, HELD, UNKNOWN, Fault
 from faultsmith.plants.plant import Plant
+from faultsmith.records.history import History, LabelledRun
 from faultsmith.records.scenarios import wander
 from faultsmith.seeds import derive_seed
 

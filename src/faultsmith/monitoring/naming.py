@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from faultsmith.monitoring.layers import dense
+from faultsmith.solving.layers import dense
 from faultsmith.solving.native import kernel
 
 STEADINESS = 0.1  # of probability, by which another name must lead before it replaces the present one

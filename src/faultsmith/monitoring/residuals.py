@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultsmith.monitoring.layers import accumulate
 from faultsmith.plants.plant import Plant
 from faultsmith.records.steps import Steps
 from faultsmith.solving.compiled import Machine
+from faultsmith.solving.layers import accumulate
 from faultsmith.solving.native import kernel
 from faultsmith.solving.observer import Noise, Observer
 

@@ -3,16 +3,13 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from faultsmith.records.steps import folds
+
 PENALTIES = 10.0 ** np.arange(-4, 3.5, 0.5)  # for each step
 LEAST_GAIN = 0.04  # in the logarithm of the held-out error, for which more terms are taken
 ALIKE = 0.003  # of the same, within which penalties do equally well
 FOLDS = 4
 SLOW = 30  # steps
-
-
-def folds(steps: int, count: int, turns: int) -> np.ndarray:
-    """Return each step's fold. Each has `turns` whole stretches, since neighbouring steps are not independent."""
-    return np.arange(steps) * (count * turns) // steps % count
 
 
 def fit_ridge(

@@ -47,6 +47,11 @@ class Clock:
         return Steps(*(part[:count] for part in steps))
 
 
+def folds(steps: int, count: int, turns: int) -> np.ndarray:
+    """Return each step's fold. Each has `turns` whole stretches, since neighbouring steps are not independent."""
+    return np.arange(steps) * (count * turns) // steps % count
+
+
 def as_steps(values: np.ndarray, times: np.ndarray, starts: np.ndarray, dt: float) -> Steps:
     """Return the steps of whole runs, which begin at the rows `starts` (run + 1,)."""
     parts = []

@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from faultsmith.errors import InputError
-from faultsmith.monitoring.tags import FEWEST_READINGS, Tags, labels_of
 from faultsmith.plants.faults import HEALTHY
 from faultsmith.records.steps import LONGEST_SPAN, Clock, Steps
 from faultsmith.records.tables import Log, Source
+from faultsmith.records.tags import FEWEST_READINGS, Tags, labels_of
 
 FEWEST_STEPS, STEPS_A_TAG = 300, 4
 MOST_CELLS = 2_000_000  # of healthy steps x tags; a longer record is sampled in evenly spread stretches

@@ -232,6 +232,7 @@ def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy):
     sweep = [
         "-m",
         "model.physics_weight=0,1",
+        "trainer.accelerator=cpu",
         "trainer.devices=2",
         "+trainer.strategy=ddp_spawn",
         *SMOKE[:1],
@@ -258,4 +259,4 @@ def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy):
 def test_a_failure_on_one_rank_ends_the_job(tmp_path, spy):
     spy('if os.environ.get("LOCAL_RANK") == "1": os._exit(7)')
     with pytest.raises(FaultsmithError, match="rank 1 ended with exit code 7"):
-        faultsmith.train("cddpm", tmp_path / "run", overrides=[*SMOKE, "trainer.devices=2"])
+        faultsmith.train("cddpm", tmp_path / "run", overrides=[*SMOKE, "trainer.accelerator=cpu", "trainer.devices=2"])

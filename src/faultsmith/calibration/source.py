@@ -142,9 +142,7 @@ def _true_states(calibration: Calibration, readings: Runs) -> Runs:
 def _free_run_errors(model: Process, readings: Runs, states: Runs) -> dict[str, float]:
     """Return each measured state's median RMSE in solves from each run's first readings; inf if most fail."""
     start = model.fill_starts(readings.values)
-    solved = replay(
-        model, start.where(~start.isnan(), states.values).clamp(*model.bounds("limits")), readings.conditions
-    )
+    solved = replay(model, model.limited(start.where(~start.isnan(), states.values)), readings.conditions)
     squares = (solved.nan_to_num(torch.inf, torch.inf) - readings.values).square()
     medians = squares.nanmean(1).sqrt().nanmedian(0).values.tolist()
     return {each.name: error for each, error in zip(model.states, medians, strict=False) if each.measured}

@@ -74,7 +74,7 @@ class Generator:
             past = first if self.process.timed or self.process.delays else 0  # earlier rows that the equations need
             going, part = lengths > first + 1, slice(first - past, first + rows + 1)
             real = torch.arange(given.shape[1])[part] < lengths[going, None]
-            piece, conditions = values[going, part].clamp(*self.process.bounds("limits")), runs.conditions[going]
+            piece, conditions = self.process.limited(values[going, part]), runs.conditions[going]
             # A run that ends within this piece holds its last inputs, so that it can be solved with the rest.
             piece = piece[torch.arange(len(piece))[:, None], real.cumsum(1) - 1]
             solved = solve(self.process, piece, conditions, start=past)

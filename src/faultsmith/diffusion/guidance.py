@@ -44,8 +44,7 @@ class Guide:
     def project(self, values: Tensor, tighten: float = 1.0) -> Tensor:
         """Move the states onto the solution for the run's own first row and inputs. A failed solve gives NaN."""
         values = self.limit(values)
-        floor, ceiling = self.process.bounds("limits").to(values)
-        solved = replay(self.process, values.clamp(floor, ceiling), self.conditions, tighten, start=self.start)
+        solved = replay(self.process, self.process.limited(values), self.conditions, tighten, start=self.start)
         return self.pin(torch.cat([values[:, : self.start], solved[:, self.start :]], dim=1))
 
     def residual(self, values: Tensor, spread: Tensor, tighten: float = 1.0) -> Tensor:

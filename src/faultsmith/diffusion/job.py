@@ -106,7 +106,7 @@ class GeneratorJob(PlantJob):
         metrics: dict[str, float] = {}
         readings = self.plant.readings.get("test", test).values
         readings = readings.where(~readings.isnan(), test.values)
-        given = readings.clamp(*self.process.bounds("limits"))
+        given = self.process.limited(readings)
         given[:, 1:, : len(self.process.states)] = torch.nan
         for mode, generator in modes.items():
             runs = generator.sample(test.conditions, stream(self.settings["seed"], "generated test"), given, opening=1)

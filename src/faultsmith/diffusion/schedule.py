@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from faultsmith.errors import InputError
+from faultsmith.plants.resident import resident
 
 Schedule = Callable[[Tensor], tuple[Tensor, Tensor]]
 
@@ -22,7 +23,7 @@ def linear(beta_start: float, beta_end: float, steps: int) -> Schedule:
     kept = torch.cat([betas.new_ones(1), (1 - betas).cumprod(0)])
 
     def schedule(time: Tensor) -> tuple[Tensor, Tensor]:
-        signal = kept.to(time)[(time * steps - 1e-3).ceil().long()]
+        signal = resident(kept, time)[(time * steps - 1e-3).ceil().long()]
         return signal.sqrt(), (1 - signal).sqrt()
 
     return schedule

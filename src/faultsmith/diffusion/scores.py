@@ -26,7 +26,7 @@ class Replayed:
     @classmethod
     def by(cls, plant: Process, runs: Runs) -> "Replayed":
         """Replay `runs` on `plant`. Those that it cannot solve are NaN."""
-        return cls(runs, replay(plant, runs.values.clamp(*plant.bounds("limits")), runs.conditions, tighten=10))
+        return cls(runs, replay(plant, plant.limited(runs.values), runs.conditions, tighten=10))
 
     @property
     def rmse(self) -> Tensor:

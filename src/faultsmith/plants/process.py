@@ -13,6 +13,7 @@ from faultsmith.plants.channels import Channel, interval, is_number, scales
 from faultsmith.plants.correction import TAPER, free_directions
 from faultsmith.plants.interpreter import TIME, check_programs, interpreter, names_read
 from faultsmith.plants.priors import read_priors
+from faultsmith.plants.resident import resident
 from faultsmith.plants.tensor_correction import Correction
 from faultsmith.plants.tensor_operations import OPERATIONS
 
@@ -51,11 +52,15 @@ class Process(ABC):
             for kind in ("range", "limits")
         }
         self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
-        self.scale = torch.tensor(scales(self.states), dtype=torch.float64)
         self._check()
         # The directions (state, direction) that keep the conservation laws.
         self.directions = torch.from_numpy(free_directions(spec["conserved"], self.names[: len(self.states)])[0])
-        self._limits = self.bounds("limits")[:, : len(self.states), None]
+        clock = [(-torch.inf, torch.inf, self.dt, False)] * self.timed
+        solved = [
+            (*each.limits, scale, each.saturates) for each, scale in zip(self.states, scales(self.states), strict=True)
+        ]
+        # Each state's floor, ceiling, usual size and whether it saturates (4, state, 1), with any clock last.
+        self.state_table = torch.tensor(solved + clock, dtype=torch.float64).T[..., None]
 
     def rates(self, state: Tensor, drive: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
         """Return the time derivative (state, batch) by the equations. A constant may be a scalar or (batch,)."""
@@ -84,10 +89,10 @@ class Process(ABC):
         logs, sources = self.correction(torch.cat([state, drive])).tensor_split([len(self.uncertain)])
         varied = {name: self.constants[name] * factor for name, factor in zip(self.uncertain, logs.exp(), strict=True)}
         derivative = self.rates(state, drive, constants | varied)
-        near = TAPER * self.size.to(state)[:, None]
-        low, high = self._limits.to(state)
+        near = TAPER * resident(self.size, state)[:, None]
+        low, high = resident(self.state_table, state)[:2, : len(state)]
         below, above = ((state - low) / near).clamp(0, 1), ((high - state) / near).clamp(0, 1)
-        for direction, source in zip(self.directions.T.to(state), sources, strict=True):
+        for direction, source in zip(resident(self.directions, state).T, sources, strict=True):
             push = direction[:, None] * source
             derivative = torch.addcmul(derivative, push, below.where(push < 0, above).masked_fill(push == 0, 1).amin(0))
         return derivative
@@ -119,6 +124,10 @@ class Process(ABC):
     def bounds(self, kind: str) -> Tensor:
         """Return each channel's "range" or "limits" as (2, channel)."""
         return self._bounds[kind].clone()
+
+    def limited(self, values: Tensor) -> Tensor:
+        """Return runs (..., channel) brought inside their physical limits."""
+        return values.clamp(*resident(self._bounds["limits"], values))
 
     def boxes(self, region: str) -> tuple[Tensor, Tensor]:
         """Return a region's shares (box,) and corners (box, 2, condition)."""

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from faultsmith.plants.correction import SATURATION
+from faultsmith.plants.resident import resident
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,11 @@ class Correction:
 
     def terms(self, variables: Tensor) -> Tensor:
         """Map variables (variable, batch) to terms (term, batch)."""
-        scaled = (variables - self.middle.to(variables)[:, None]) / self.reach.to(variables)[:, None]
+        scaled = (variables - resident(self.middle, variables)[:, None]) / resident(self.reach, variables)[:, None]
         table = torch.cat([torch.ones_like(scaled[:1]), scaled, SATURATION * torch.tanh(scaled / SATURATION)])
-        first, second, third = (table.index_select(0, column) for column in self.factors.T.to(table.device))
+        first, second, third = (table.index_select(0, column) for column in resident(self.factors, table).T)
         return first * second * third
 
     def __call__(self, variables: Tensor) -> Tensor:
         """Map variables (variable, batch) to entries (entry, batch)."""
-        return self.weights.to(variables) @ self.terms(variables)
+        return resident(self.weights, variables) @ self.terms(variables)

@@ -16,8 +16,13 @@ def _clamp(value: Any, min: Any = None, max: Any = None) -> Tensor:
     like = next((each for each in tensors if each.dim()), tensors[0])
     if len(tensors) == 1 and like is value:
         return value.clamp(min, max)
-    parts = (each if each is None else torch.as_tensor(each, dtype=like.dtype).to(like) for each in (value, min, max))
-    return torch.clamp(*parts)  # type: ignore[arg-type]
+
+    def placed(part: Any) -> Tensor:
+        if isinstance(part, Tensor) and (part.device == like.device or part.requires_grad):
+            return part.to(like)
+        return like.new_full((), float(part))  # which, unlike a copy, is no upload
+
+    return placed(value).clamp(*(each if each is None else placed(each) for each in (min, max)))
 
 
 def _off_zero(value: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint
 
-import faultsmith.solving.stiff  # noqa: F401  (it adds our methods to torchdiffeq's)
+import faultsmith.solving.stiff  # noqa: F401  (it adds our method to torchdiffeq's)
 from faultsmith.errors import InputError
 from faultsmith.plants.channels import negligible
 from faultsmith.plants.interpreter import TIME, Program

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from faultsmith.plants.process import Process
+from faultsmith.plants.resident import resident
 
 Solve = Callable[[Tensor], Tensor]
 
@@ -18,10 +19,7 @@ class DrivenProcess:
 
     def __init__(self, process: Process, drive: Tensor) -> None:
         self.process, self.drive = process, drive
-        clock = [(-torch.inf, torch.inf, process.dt, False)] * process.timed
-        scaled = zip(process.states, process.scale.tolist(), strict=True)
-        table = drive.new_tensor([(*each.limits, scale, each.saturates) for each, scale in scaled] + clock)
-        self.floor, self.ceiling, self.scale, saturates = table.T[..., None]
+        self.floor, self.ceiling, self.scale, saturates = resident(process.state_table, drive)
         self.saturates = saturates > 0
 
     def derivative(self, state: Tensor, drive: Tensor) -> Tensor:

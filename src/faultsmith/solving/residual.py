@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor
-from torchdiffeq import odeint
 
-import faultsmith.solving.stiff  # noqa: F401  (it adds our methods to torchdiffeq's)
 from faultsmith.plants.process import Process
+from faultsmith.solving.damped import damped_euler
 from faultsmith.solving.dynamics import DrivenProcess, unpack
 from faultsmith.solving.single_rows import next_rows
 from faultsmith.solving.solve import replay
@@ -19,12 +18,9 @@ def row_defects(process: Process, values: Tensor, conditions: Tensor, substeps: 
     It is cheap, differentiable and bounded on any input. A finite difference would be off by
     thousands of kelvin on true runs of a stiff reactor.
     """
-    floor, ceiling = process.bounds("limits").to(values)
-    states, drive = unpack(process, values.clamp(floor, ceiling), conditions)
+    states, drive = unpack(process, process.limited(values), conditions)
     system, start = DrivenProcess(process, drive.flatten(0, 1)[:, None]), states.flatten(0, 1).T.contiguous()
-    times = process.dt * torch.arange(2, device=values.device)
-    reached = odeint(system, start, times, method="damped_euler", options={"steps": substeps})[1]
-    count = len(process.states)
+    reached, count = damped_euler(system, start, substeps), len(process.states)
     return values[:, 1:, :count] - reached[:count].T.unflatten(0, (len(values), -1))
 
 
@@ -35,7 +31,7 @@ def carried_defects(process: Process, values: Tensor, conditions: Tensor, spread
     Each defect is carried on by the later rows' sensitivities, so this is a Newton step on all the defects at once. It
     is zero only where they are. Every solve is one row long and starts from a row of `values`.
     """
-    count, limited = len(process.states), values.clamp(*process.bounds("limits").to(values))
+    count, limited = len(process.states), process.limited(values)
     with torch.enable_grad():
         given = limited.clone().requires_grad_()
         rough = given[:, 1:, :count] - row_defects(process, given, conditions, substeps=2)
@@ -55,6 +51,5 @@ def replay_rmse(process: Process, values: Tensor, conditions: Tensor, tighten: f
 
     A first row or an input past its physical limits is solved from the limit. NaN marks a failed solve.
     """
-    floor, ceiling = process.bounds("limits").to(values)
-    errors = values - replay(process, values.clamp(floor, ceiling), conditions, tighten, start=start)
+    errors = values - replay(process, process.limited(values), conditions, tighten, start=start)
     return errors[:, start:, : len(process.states)].square().mean(1).sqrt()

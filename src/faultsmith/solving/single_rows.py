@@ -18,7 +18,7 @@ def next_rows(process: Process, states: Tensor, drive: Tensor) -> Tensor:
     machine, frame = machine_of(process)
     names = [*["time"] * process.timed, *(each.name for each in process.inputs), *process.conditions]
     slots = np.array([machine.plant.slots.index(name) for name in names], np.int64)
-    given = np.ascontiguousarray(torch.cat([states, drive], dim=1).numpy(force=True), float)
+    given = np.ascontiguousarray(torch.cat([states, drive], dim=1).cpu().numpy(force=True), float)
     reached = given[:, : len(process.states)].copy()
     _advance_each(machine.code, frame, slots, given, reached)
     return torch.from_numpy(reached).to(states)

@@ -1,4 +1,4 @@
-"""Two linearly implicit methods, which join torchdiffeq's table of solvers on import."""
+"""A linearly implicit method, which joins torchdiffeq's table of solvers on import."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 from torchdiffeq._impl.odeint import SOLVERS
 
-from faultsmith.plants.process import Process
 from faultsmith.solving.dynamics import DrivenProcess, Dynamics
-from faultsmith.solving.increments import increment
 from faultsmith.solving.rosenbrock import COUPLING_WEIGHTS, GAMMA, STAGE_WEIGHTS
 
 SMALLEST_STEP = 1e-13  # of the time between rows
@@ -35,8 +33,11 @@ def _combine(weights: Sequence[float], stages: Sequence[Tensor]) -> Tensor:
     return total
 
 
-class _Method:
-    """The constructor and hook that torchdiffeq expects of a solver."""
+class Rodas4:
+    """An L-stable Rosenbrock method of order 4. Each run has its own step size and stops at every row.
+
+    A run that needs more than `steps` steps, or a vanishing one, comes back as NaN.
+    """
 
     def __init__(self, func: Any, y0: Tensor, rtol: float, atol: Tensor, steps: int, norm: Any) -> None:
         self.system: DrivenProcess = func.base_func
@@ -47,13 +48,6 @@ class _Method:
     @classmethod
     def valid_callbacks(cls) -> set[str]:
         return set()
-
-
-class Rodas4(_Method):
-    """An L-stable Rosenbrock method of order 4. Each run has its own step size and stops at every row.
-
-    A run that needs more than `steps` steps, or a vanishing one, comes back as NaN.
-    """
 
     def integrate(self, times: Tensor) -> Tensor:
         """Return the states (time, state, batch) at evenly spaced `times`."""
@@ -108,37 +102,4 @@ class Rodas4(_Method):
         return torch.where(accepted, trial, state), error
 
 
-def takes_machine_code(process: Process, state: Tensor) -> bool:
-    """Whether damped steps can be compiled: on the CPU, and with no gradient wanted of a constant."""
-    return state.is_cpu and not any(each.requires_grad for each in process.constants.values())
-
-
-class DampedEuler(_Method):
-    """Linearly implicit Euler over one interval, extrapolated from an even number of `steps` and half as many steps.
-
-    It has no error control, but stays bounded from any state, as a loss on half-formed runs must.
-    """
-
-    def integrate(self, times: Tensor) -> Tensor:
-        """Return the states (2, state, batch) at both ends of the interval."""
-        system, process, count = self.system, self.system.process, self.start.shape[1]
-        compiled = takes_machine_code(process, self.start)
-
-        def march(state: Tensor, drive: Tensor, shift: Tensor) -> Tensor:
-            dynamics = Dynamics(system.derivative, drive, system.scale)
-            for _ in range(self.steps // 2):
-                if compiled:
-                    change = increment(process, state, drive, shift)
-                else:
-                    change = dynamics.resolvent(state, shift, damped=True)(dynamics(state))
-                state = (state + change).clamp(self.floor, self.ceiling)
-            return state
-
-        # The fine and the coarse march go side by side while both last, since an operation's cost is mostly fixed.
-        start, drive = self.start.clamp(self.floor, self.ceiling), system.drive[:, 0].T.contiguous()
-        fine = start.new_full((count,), self.steps / process.dt)
-        halfway, coarse = march(start.repeat(1, 2), drive.repeat(1, 2), torch.cat([fine, fine / 2])).split(count, dim=1)
-        return torch.stack([self.start, 2 * march(halfway, drive, fine) - coarse])
-
-
-SOLVERS.update(rodas4=Rodas4, damped_euler=DampedEuler)
+SOLVERS.update(rodas4=Rodas4)

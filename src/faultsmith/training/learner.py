@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from faultsmith.errors import NumericalError
 from faultsmith.seeds import derive_seed
 from faultsmith.training.muon import Muon
+from faultsmith.training.recorded import RecordedStep, record_step
 from faultsmith.training.schedule import WarmUpAndDecay
 
 
@@ -23,6 +24,8 @@ class Learner(LightningModule):
 
     network: nn.Module
     losses: Callable[..., dict[str, Tensor]]  # of a batch's parts: the total as "loss", and terms worth logging
+    recordable = True  # whether the losses depend on nothing but the batch, the weights and the device's seed
+    recorded: RecordedStep | None = None
 
     def __init__(self, spec: Mapping[str, Any], seed: int) -> None:
         super().__init__()
@@ -40,14 +43,28 @@ class Learner(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def on_train_start(self) -> None:
+        self.first_step = self.global_step
         for config in self.trainer.lr_scheduler_configs:
             if isinstance(config.scheduler, WarmUpAndDecay):
                 config.scheduler.go_to(self.global_step)
 
+    def on_train_batch_start(self, batch: tuple[Any, ...], index: int) -> None:
+        if self.global_step == self.first_step and self.recordable:
+            self.recorded = record_step(self.trainer, self.losses, batch)
+
+    def on_train_end(self) -> None:
+        self.recorded = None
+
+    def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
+        if self.recorded and not loss.requires_grad:
+            self.recorded.backward()
+        else:
+            super().backward(loss, *args, **kwargs)
+
     def training_step(self, batch: tuple[Any, ...]) -> Tensor:
         step = self.global_step
         self.reseed(f"step {step} rank {self.global_rank}")
-        terms = self.losses(*batch)
+        terms = (self.recorded or self.losses)(*batch)
         # Looking at a value waits for the device, so it happens only when a line is logged.
         if (step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
             if not terms["loss"].isfinite():

@@ -35,6 +35,7 @@ class EnsembleModule(Learner):
         self.log("validation/loss", self._look_at_left_out_runs(), batch_size=1)
 
     def on_train_end(self) -> None:
+        super().on_train_end()
         self.network.eval()
         self._look_at_left_out_runs()
 

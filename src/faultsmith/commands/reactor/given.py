@@ -67,9 +67,7 @@ def _stretches(process: Process, settings: Config, key: str, names: list[str], s
     """Read the channels `names` of the table `key` as its stretches without a gap, each of `shortest` rows or more."""
     windows, values, _ = read_windows(process, settings[key], names, settings["table"], shortest=1)
     firsts = np.flatnonzero(~continues(process, windows))
-    rows = values.clamp(*process.bounds("limits"))[
-        torch.arange(process.rows) < torch.from_numpy(windows.lengths)[:, None]
-    ]
+    rows = process.limited(values)[torch.arange(process.rows) < torch.from_numpy(windows.lengths)[:, None]]
     stretches = rows.split(np.add.reduceat(windows.lengths, firsts).tolist())
     kept = [index for index, stretch in enumerate(stretches) if len(stretch) >= shortest]
     if not kept:

@@ -18,6 +18,7 @@ class SurrogateModule(Learner):
     """Trains on all of a surrogate's flowsheets in every step."""
 
     network: Surrogate
+    recordable = False  # the penalties grow with the step
 
     def __init__(self, network: Surrogate, seed: int) -> None:
         super().__init__(network.spec, seed)

@@ -1,0 +1,45 @@
+"""What a training step does on a GPU. Those tests that need a real one are skipped without it."""
+
+from unittest import mock
+
+import pandas as pd
+import pytest
+import torch
+from conftest import SMOKE, on_stand_in
+
+import faultsmith
+from faultsmith.training import learner
+from faultsmith.training.recorded import RecordedStep
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+PAPER = ["experiment=paper", "logger=csv", "model.widths=[8,8]", "model.sampler.steps=4", "data.scored_runs=4"]
+CASES = {
+    "Pg-CDDPM": ("pgcddpm", SMOKE),
+    "the paper's": ("pgcddpm", PAPER),
+    "a user's process": ("pgcddpm", [*SMOKE[:2], "process=daisy"]),
+    "diagnoser": ("gru", SMOKE),
+}
+
+
+def test_a_step_neither_waits_for_the_host_nor_uploads():
+    # Without collocation the physics loss solves on the CPU, which shows that the stand-in does see such traffic.
+    found = on_stand_in(CASES | {"own runs": ("pgcddpm", [*SMOKE, "model.collocation_weight=0"])})
+    assert {event.split()[0] for event in found.pop("own runs")} == {"wait", "upload"}
+    assert found == {name: {} for name in CASES}
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "case", [*CASES.values(), ("hybrid", SMOKE[:2]), ("node", SMOKE[:2])], ids=[*CASES, "hybrid", "node"]
+)
+def test_recorded_steps_give_the_losses_of_plain_ones(tmp_path, case):
+    def losses(name):
+        steps = ["trainer.max_steps=6", "trainer.val_check_interval=3", "trainer.log_every_n_steps=1"]
+        log = faultsmith.train(case[0], tmp_path / name, overrides=[*case[1], *steps]).folder / "metrics.csv"
+        return pd.read_csv(log)[["train/loss", "validation/loss"]]
+
+    with mock.patch.object(RecordedStep, "backward", autospec=True, side_effect=RecordedStep.backward) as replayed:
+        recorded = losses("recorded")
+    with mock.patch.object(learner, "record_step", return_value=None):
+        pd.testing.assert_frame_equal(recorded, losses("plain"), rtol=2e-3)
+    assert replayed.call_count == 6

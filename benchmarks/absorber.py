@@ -30,16 +30,16 @@ def batching():
 def discovery(model, gas, liquid):
     """Each seed is another 30 noisy runs, and one member of a model that starts `gas` and `liquid` times off."""
     settings = config.load("train", [f"model={model}"])
-    spec, true = settings["model"], settings["process"]["synthetic"]["constants"]
-    settings["process"]["constants"] |= {"kg": gas * true["kg"], "kl": liquid * true["kl"]}
-    column = Absorber(settings["process"])
+    spec, true = settings.model, settings.process["synthetic"]["constants"]
+    settings.process["constants"] |= {"kg": gas * true["kg"], "kl": liquid * true["kl"]}
+    column = Absorber(settings.process)
     runs = [column.simulate(30, stream(1000 + seed, "benchmark")) for seed in range(SEEDS)]
     sample = Sample(*(torch.stack(part).float() for part in zip(*runs, strict=True)), torch.ones(SEEDS, 30))
     network = build_ensemble(column, spec, SEEDS)
     network.prepare(sample)
-    optimizer = torch.optim.Adam(network.parameters(), spec["learning_rate"])
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, spec["steps"])
-    for _ in range(spec["steps"]):
+    optimizer = torch.optim.Adam(network.parameters(), spec.learning_rate)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, spec.steps)
+    for _ in range(spec.steps):
         optimizer.zero_grad()
         network.losses(sample)["loss"].sum().backward()
         optimizer.step()

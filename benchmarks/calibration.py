@@ -223,7 +223,7 @@ def speed(rows):
     )
     results = {"SciPy": (time.process_time() - began, guess * np.exp(found.x))}
     changes = [f"process.constants.k0={guess[0]}", f"process.constants.heat={guess[1]}", "~process.uncertain.hA"]
-    plant = load_plant(config.load("simulate", ["process=daisy", *changes, "+process.uncertain.heat=0.1"])["process"])
+    plant = load_plant(config.load("simulate", ["process=daisy", *changes, "+process.uncertain.heat=0.1"]).process)
     frame = pd.DataFrame({"T": readings[:, 0], "Ca": readings[:, 1], "qc": flows})
     calibrate(plant, read_history(plant, frame[:50], {})[0], "fitted")  # loads the kernels
     began = time.process_time()

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from dataclasses import replace
 
 import torch
 from diffusers import DDPMScheduler, DPMSolverMultistepScheduler, UNet1DModel
@@ -13,6 +14,7 @@ from faultsmith.diffusion.generator import Generator, open_generator
 from faultsmith.diffusion.scores import Replayed
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, simulate_region, stream
+from faultsmith.settings.models import Sampling
 from faultsmith.training import checkpoints
 
 
@@ -53,8 +55,8 @@ class Peer:
             optimizer.param_groups[0]["lr"] = rate * min(done / 0.02, 1 - done)
             picks = torch.cat(
                 [
-                    torch.randint(len(observed), (spec["batch_size"],)),
-                    torch.randint(len(observed), len(runs), (spec["collocation_batch"],)),
+                    torch.randint(len(observed), (spec.batch_size,)),
+                    torch.randint(len(observed), len(runs), (spec.collocation_batch,)),
                 ]
             )
             clean, steps = values[picks].mT, torch.randint(1000, picks.shape)
@@ -98,19 +100,24 @@ def main():
     parser.add_argument("--rate", type=float, default=2e-3, help="the peer's learning rate")
     arguments, settings = parser.parse_args(), config.load("train")
     outcome = faultsmith.train("pgcddpm", arguments.folder)
-    checkpoint, sampler = checkpoints.load(outcome.folder, checkpoints.GENERATOR), settings["sampler"]
+    checkpoint, sampler = checkpoints.load(outcome.folder, checkpoints.GENERATOR), settings.sampler
     process, seconds = checkpoint.process, outcome.metrics["training_seconds"]
     print(f"{torch.get_num_threads()} threads; both train for {seconds:.0f} s; conditions across the rare region")
     torch.manual_seed(0)
-    observed = simulate_region(process, "observed", settings["data"]["train_runs"], stream(0, "train"))
-    solved = simulate_region(process, "collocation", settings["data"]["collocation_runs"], stream(0, "solved 0"))
-    (peer := Peer(process)).train(observed, solved, settings["model"], seconds, arguments.rate)
+    observed = simulate_region(process, "observed", settings.data.train_runs, stream(0, "train"))
+    solved = simulate_region(process, "collocation", settings.data.collocation_runs, stream(0, "solved 0"))
+    (peer := Peer(process)).train(observed, solved, settings.model, seconds, arguments.rate)
     measure("diffusers", peer, 2048)
     for label, physics in (("network alone", False), ("default", True)):
-        measure(label, open_generator(checkpoint, sampler | {"physics": physics}), 2048)
+        measure(label, open_generator(checkpoint, replace(sampler, physics=physics)), 2048)
     # Speed does not depend on the weights, so the paper's network is left untrained.
-    paper = config.load("train", ["experiment=paper"])["model"]
-    measure("paper, 1,000 steps", Generator(process, Denoiser(process, paper), sampler | paper["sampler"]), 32, False)
+    paper = config.load("train", ["experiment=paper"]).model
+    measure(
+        "paper, 1,000 steps",
+        Generator(process, Denoiser(process, paper), Sampling(**paper.sampler.plain(), tolerance=sampler.tolerance)),
+        32,
+        False,
+    )
 
 
 if __name__ == "__main__":

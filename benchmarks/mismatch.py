@@ -68,7 +68,7 @@ def main():
     print(f"{'plant':<12}{'chosen':>8}{'given':>9}{'fitted':>9}{'hybrid':>9}{'gain':>8}{'spread':>9}{'seconds':>9}")
     for name in parser.parse_args().plants:
         settings = config.load("simulate", ["noise=true"])
-        truth = build_plant(settings["process"], plants[name])
+        truth = build_plant(settings.process, plants[name])
         with tempfile.TemporaryDirectory() as folder:
             runs = simulate_region(truth, "observed", 130, stream(0, name))
             write_table(path := Path(folder, "plant.csv"), run_frames(truth, [runs], settings))

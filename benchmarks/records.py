@@ -46,8 +46,8 @@ def daisy(path, overrides):
 def heater(path, overrides):
     """Leave out one run at a time, and solve it from its first reading."""
     settings = config.load("calibrate", ["process=heater", f"data.path={path}", *overrides])
-    plant = load_plant(settings["process"])
-    history, found = read_history(plant, path, settings["table"])
+    plant = load_plant(settings.process)
+    history, found = read_history(plant, path, settings.table)
     errors = []
     for label, first, end in zip(found.labels, found.starts, found.starts[1:], strict=False):
         result = calibrate(plant, history[np.r_[:first, end : len(history)]])

@@ -86,7 +86,7 @@ def jacketed_control(state, integral, given, clip):
 
 def reactors(count):
     """Return the spec of `count` reactors in series, as a user's file."""
-    spec = config.load("simulate")["process"]
+    spec = config.load("simulate").process
     states = {f"{name}_{tank}": entry for tank in range(count) for name, entry in spec["states"].items()}
     own = {"file": str(Path(__file__).with_name("own_reactor.py")), "states": states}
     return spec | own | {"headline": "T_0", "sensors": [], "conserved": []}
@@ -170,7 +170,7 @@ def long_record(process, rates, states, inputs, conditions):
 
 
 def closed_loop(checked, names):
-    plant = load_plant(config.load("simulate", ["process=jacketed"])["process"])
+    plant = load_plant(config.load("simulate", ["process=jacketed"]).process)
     machine, scenario = Machine(plant), draw_scenario(plant, YEAR, np.random.default_rng(0))
     found = run_scenario(machine, scenario).truth[None, 1 : checked + 1, 0]
     given = np.column_stack([scenario.inputs[:, :4], scenario.disturbances, scenario.noise[:, 0]])[:checked]

@@ -120,7 +120,7 @@ def main():
             for name, windows in sets.items()
             for kind, sense in (("clean", np.asarray), ("noisy", noisy))
         }
-        faults, seen = {}, checkpoints.load(checkpoint, checkpoints.DIAGNOSER).model["channels"] or CHANNELS
+        faults, seen = {}, checkpoints.load(checkpoint, checkpoints.DIAGNOSER).model.channels or CHANNELS
         for kind, names, values in spoiled(noisy(disasters), seen):
             verdicts = diagnose(checkpoint, values)
             faults[kind, " and ".join(names)] = {

@@ -1,6 +1,6 @@
 defaults:
-  - training
-  - models
+  - base/training
+  - base/reactor_models
   - _self_
   - experiment: default
 

@@ -1,5 +1,5 @@
 defaults:
-  - job
+  - base/command
   - data: table
   - table: default
   - process: wgs

@@ -1,5 +1,5 @@
 defaults:
-  - job
+  - base/command
   - data: null
   - table: default
   - _self_

@@ -1,5 +1,5 @@
 defaults:
-  - job
+  - base/command
   - data: null
   - sampler: default
   - table: default

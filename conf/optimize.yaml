@@ -1,5 +1,5 @@
 defaults:
-  - job
+  - base/command
   - data: null
   - _self_
   - experiment: default

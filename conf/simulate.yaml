@@ -1,5 +1,5 @@
 defaults:
-  - job
+  - base/command
   - data: null
   - process: wgs
   - _self_

@@ -1,5 +1,5 @@
 defaults:
-  - training
+  - base/training
   - plan: reactor
   - optional published: ${process}
   - _self_

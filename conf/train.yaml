@@ -1,5 +1,5 @@
 defaults:
-  - training
+  - base/training
   - model: pgcddpm
   - _self_
   - experiment: default

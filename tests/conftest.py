@@ -24,7 +24,7 @@ BRIEF = ["model.ensemble.members=3", "model.steps=12", "trainer.val_check_interv
 
 
 def wgs(*overrides):
-    return build_process(config.load("simulate", overrides)["process"])
+    return build_process(config.load("simulate", overrides).process)
 
 
 def command(*arguments, cwd):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,8 +24,8 @@ from faultsmith.evaluation.paired import compare
 from faultsmith.records.simulation import stream
 
 SETTINGS = config.load("train", ["model=node"])
-COLUMN = Absorber(SETTINGS["process"])
-FOLDS = SETTINGS["model"]["ensemble"] | {"resampling": "folds", "repeats": 1}
+COLUMN = Absorber(SETTINGS.process)
+FOLDS = replace(SETTINGS.model.ensemble, resampling="folds", repeats=1)
 
 
 def doubles(*values):
@@ -31,7 +33,7 @@ def doubles(*values):
 
 
 def spec(model, **changes):
-    return config.load("train", [f"model={model}"])["model"] | changes
+    return replace(config.load("train", [f"model={model}"]).model, **changes)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_the_networks_have_the_published_sizes(model, latent, count):
 @pytest.mark.parametrize(("state", "layers"), [(3, 3), (12, 1), (12, 3)])
 def test_a_flow_is_rk4_on_its_field(state, layers):
     flow, start, context = (
-        Flow(2, state, 2, {"width": 5, "layers": layers}),
+        Flow(2, state, 2, spec("node_ed", width=5, layers=layers)),
         torch.randn(2, state, 7),
         torch.randn(2, 2, 7),
     )
@@ -116,7 +118,7 @@ def test_the_cells_are_torchs(kind, theirs):
 
 def fitted(network, sample, steps):
     network.prepare(sample)
-    optimizer = torch.optim.Adam(network.parameters(), network.spec["learning_rate"])
+    optimizer = torch.optim.Adam(network.parameters(), network.spec.learning_rate)
     for _ in range(steps):
         optimizer.zero_grad()
         network.losses(sample)["loss"].sum().backward()
@@ -159,7 +161,7 @@ def table():
 
 
 def read(path):
-    return StepRuns.of(COLUMN, SETTINGS | {"data": {"path": path}})
+    return StepRuns.of(COLUMN, replace(SETTINGS, data=replace(SETTINGS.data, path=path)))
 
 
 def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_runs(tmp_path, table):

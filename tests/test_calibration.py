@@ -29,7 +29,7 @@ def test_the_filter_the_smoother_and_the_regression_agree_with_dense_algebra(tmp
         "{dt: 0.2, time_unit: s, states: {y: {range: [-1, 1]}, x: {range: [-50, 50], measured: false}}, "
         "inputs: {u: {range: [0, 1]}}, constants: {b: 1}, uncertain: {b: {sd: 1}}}"
     )
-    plant = load_plant(config.load("simulate", [f"process={tmp_path / 'p.yaml'}"])["process"])
+    plant = load_plant(config.load("simulate", [f"process={tmp_path / 'p.yaml'}"]).process)
     rng, rows = np.random.default_rng(0), 9
     readings, inputs = 0.3 * rng.normal(size=rows), rng.random(rows)
     readings[4] = np.nan
@@ -86,7 +86,7 @@ def test_any_correction_keeps_the_atom_balances(runs, seed):
 
 
 def test_a_correction_means_the_same_as_machine_code_as_tensors_and_as_written():
-    process = load_process(config.load("simulate", ["process=daisy", "process.conserved=[{T:1,Ca:200}]"])["process"])
+    process = load_process(config.load("simulate", ["process=daisy", "process.conserved=[{T:1,Ca:200}]"]).process)
     low, high = torch.cat([process.bounds("range"), process.corners({})], dim=1)[..., None]
     points = low + (high - low) * torch.rand(4, 20, generator=torch.Generator().manual_seed(0))
     corrected = random_correction(process, points, 0)
@@ -111,7 +111,7 @@ def test_a_correction_means_the_same_as_machine_code_as_tensors_and_as_written()
 
 
 def test_each_entry_takes_terms_only_from_its_own_equations():
-    plant = load_plant(config.load("simulate", ["process=tanks"])["process"])
+    plant = load_plant(config.load("simulate", ["process=tanks"]).process)
     terms, _ = candidates(
         plant, np.random.default_rng(0).random((50, 5)), list(plant.spec["uncertain"]), corrected=True
     )

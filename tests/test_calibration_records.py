@@ -58,7 +58,7 @@ def write(folder, code=LAG + HAZARD, **changes):
 
 
 def plant_of(folder, *code, **changes):
-    return load_plant(config.load("simulate", [f"process={write(folder, *code, **changes)}"])["process"])
+    return load_plant(config.load("simulate", [f"process={write(folder, *code, **changes)}"]).process)
 
 
 def fitted(folder, frame, *code, wanted="auto", **changes):

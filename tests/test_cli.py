@@ -24,7 +24,7 @@ def test_every_command_composes_with_every_experiment_that_is_not_a_study(name, 
         with pytest.raises(InputError, match="are for faultsmith study"):
             config.load(name, [f"experiment={experiment}", *required])
     else:
-        assert config.load(name, [f"experiment={experiment}", *required])["seed"] == 0
+        assert config.load(name, [f"experiment={experiment}", *required]).seed == 0
 
 
 @pytest.mark.parametrize(
@@ -36,16 +36,16 @@ def test_every_command_composes_with_every_experiment_that_is_not_a_study(name, 
     ],
 )
 def test_every_option_composes(group, option):
-    assert config.load("train", [f"{group}={option}"])[group]["name"] == option
+    assert config.load("train", [f"{group}={option}"]).plain()[group]["name"] == option
 
 
 def test_the_paper_experiment_holds_the_papers_tables():
     settings = config.load("study", ["experiment=paper"])
-    for model in (settings["cddpm"], settings["pgcddpm"]):
-        assert (model["widths"], model["batch_size"], model["learning_rate"]) == ([64, 128, 256], 5, 1e-4)
-        assert model["schedule"] == {"name": "linear", "beta_start": 1e-4, "beta_end": 1e-2, "steps": 1000}
-    assert settings["pgcddpm"]["collocation_weight"] == 0
-    assert (settings["gru"]["layers"], settings["gru"]["width"], settings["gru"]["batch_size"]) == (8, 64, 50)
+    for model in (settings.cddpm, settings.pgcddpm):
+        assert (model.widths, model.batch_size, model.learning_rate) == ([64, 128, 256], 5, 1e-4)
+        assert model.schedule.plain() == {"name": "linear", "beta_start": 1e-4, "beta_end": 1e-2, "steps": 1000}
+    assert settings.pgcddpm.collocation_weight == 0
+    assert (settings.gru.layers, settings.gru.width, settings.gru.batch_size) == (8, 64, 50)
 
 
 def test_help_does_not_import_torch():

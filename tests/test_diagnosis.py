@@ -100,7 +100,7 @@ def test_a_users_hazard_function_reads_every_row_of_a_later_window(tmp_path, wri
     (tmp_path / "own.py").write_text(f"def hazard(run):\n    return {{'risk': {written}}}")
     channels = "states: {x: {range: [0, 1]}}, inputs: {u: {range: [0, 1]}}"
     (tmp_path / "own.yaml").write_text(f"{{dt: 1, time_unit: s, rows: 30, {channels}, constants: {{k: 2}}}}")
-    own = load_process(config.load("simulate", [f"process={tmp_path / 'own.yaml'}"])["process"])
+    own = load_process(config.load("simulate", [f"process={tmp_path / 'own.yaml'}"]).process)
     values = torch.rand(20, 30, 2, generator=stream(0, ""), dtype=torch.float64)
     expected = eval(later, {"np": np, "x": values[..., 0].numpy(), "u": values[..., 1].numpy()})
     assert hazard_score(own, values, torch.zeros(20, dtype=torch.bool)).numpy() == pytest.approx(expected)
@@ -124,7 +124,7 @@ def test_runs_drawn_by_class_come_in_exactly_the_numbers_asked(process, wanted):
 @pytest.mark.parametrize("anywhere", ["true", "false"])
 @pytest.mark.parametrize("rows", [100, 83])
 def test_a_verdict_depends_only_on_the_past(runs, anywhere, rows):
-    spec = config.load("train", ["model=gru", f"model.anywhere={anywhere}"])["model"]
+    spec = config.load("train", ["model=gru", f"model.anywhere={anywhere}"]).model
     network, values = build_diagnoser(wgs(f"process.rows={rows}"), spec), runs.values[:, :rows]
     network.fit_scaling(values, torch.rand(48, 3))
     changed = torch.cat([values[:, :42], values.flip(0)[:, 42:]], dim=1)
@@ -135,7 +135,7 @@ def test_a_verdict_depends_only_on_the_past(runs, anywhere, rows):
 
 def test_the_diagnoser_cannot_be_given_the_conditions(process):
     with pytest.raises(InputError, match=r"model\.channels"):
-        build_diagnoser(process, config.load("train", ["model=gru", "model.channels=[T,f]"])["model"])
+        build_diagnoser(process, config.load("train", ["model=gru", "model.channels=[T,f]"]).model)
 
 
 def test_scores_agree_with_scikit_learn():
@@ -253,7 +253,7 @@ def test_a_stored_diagnoser_of_start_ups_marks_every_other_window():
 
 def test_a_diagnoser_of_start_ups_tells_a_later_window_from_its_few_sensors(monkeypatch):
     monkeypatch.setattr(doubts, "RECORDS", 400)
-    spec = config.load("train", ["model=gru", "model.anywhere=false", "model.channels=[T,Tc,q]"])["model"]
+    spec = config.load("train", ["model=gru", "model.anywhere=false", "model.channels=[T,Tc,q]"]).model
     values = torch.tensor(record((1, 1), (200, 390, 110)).to_numpy()).reshape(2, 100, 7)
     assert 500 < values[1, 0, 4] < 550
     (network := build_diagnoser(wgs(), spec)).fit_scaling(values, torch.rand(2, 3))

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
 from unittest import mock
@@ -13,14 +14,15 @@ from faultsmith.diffusion.module import PgCDDPM
 from faultsmith.diffusion.samplers import SAMPLERS
 from faultsmith.diffusion.schedule import cosine, linear
 from faultsmith.records.simulation import draw_conditions, simulate_region, stream
+from faultsmith.settings.models import Sampling
 from faultsmith.solving.residual import carried_defects, replay_rmse
 from faultsmith.training.muon import Muon, orthogonalise
 
-SAMPLER = {"method": "multistep", "steps": 4, "physics": True, "tolerance": 1e-3}
+SAMPLER = Sampling.parse({"method": "multistep", "steps": 4, "physics": True, "tolerance": 1e-3})
 
 
 def model(*overrides):
-    return config.load("train", overrides)["model"]
+    return config.load("train", overrides).model
 
 
 def untrained(process, runs, *overrides):
@@ -79,10 +81,8 @@ def test_the_total_loss_is_the_weighted_sum_of_the_terms_that_are_on(process, ru
     module.on_fit_start()
     found = module.losses(runs.values[:2].float(), runs.conditions[:2].float())
     assert set(found) == {"loss", "data", *terms}
-    physics = spec["residual_weight"] * found.get("physics", 0) + spec["collocation_weight"] * found.get(
-        "collocation", 0
-    )
-    torch.testing.assert_close(found["loss"], found["data"] + spec["physics_weight"] * physics)
+    physics = spec.residual_weight * found.get("physics", 0) + spec.collocation_weight * found.get("collocation", 0)
+    torch.testing.assert_close(found["loss"], found["data"] + spec.physics_weight * physics)
 
 
 def test_carried_defects_add_up_to_the_error_against_a_whole_solve(process, runs):
@@ -117,7 +117,7 @@ def errors_after(steps, override):
         optimizer.zero_grad()
         module.losses(observed.values[chosen].float(), observed.conditions[chosen].float())["loss"].backward()
         optimizer.step()
-    generator, rng, errors = Generator(process, module.network, SAMPLER | {"physics": False}), stream(0, "test"), {}
+    generator, rng, errors = Generator(process, module.network, replace(SAMPLER, physics=False)), stream(0, "test"), {}
     for region in ("observed", "rare"):
         made = generator.sample(draw_conditions(process, region, 64, rng), rng)
         errors[region] = replay_rmse(process, made.values, made.conditions)[:, 4].median()
@@ -148,7 +148,7 @@ def test_the_drivers_stage_cannot_see_the_states(process, runs):
 def test_corrected_runs_obey_the_equations_whatever_the_network(process, runs, overrides):
     denoiser = untrained(process, runs, *overrides)
     corrected = Generator(process, denoiser, SAMPLER).sample(runs.conditions, stream(0, ""))
-    alone = Generator(process, denoiser, SAMPLER | {"physics": False}).sample(runs.conditions, stream(0, ""))
+    alone = Generator(process, denoiser, replace(SAMPLER, physics=False)).sample(runs.conditions, stream(0, ""))
     low, high = process.bounds("range")[:, 5:]
     assert replay_rmse(process, corrected.values, runs.conditions, 100)[:, 4].max() < 0.1
     assert corrected.values.min() >= 0
@@ -158,7 +158,7 @@ def test_corrected_runs_obey_the_equations_whatever_the_network(process, runs, o
 
 def test_runs_that_miss_the_tolerance_are_corrected_further_and_not_replaced(process, runs):
     denoiser = untrained(process, runs)
-    easy, strict = (Generator(process, denoiser, SAMPLER | {"tolerance": tolerance}) for tolerance in (1, 2e-5))
+    easy, strict = (Generator(process, denoiser, replace(SAMPLER, tolerance=tolerance)) for tolerance in (1, 2e-5))
     first, second = (generator.sample(runs.conditions, stream(0, "")) for generator in (easy, strict))
     assert strict.counts["corrected further"] == (first.notes["residual"] > 2e-5).sum() > 0
     assert second.notes["residual"].max() <= 2e-5
@@ -167,7 +167,7 @@ def test_runs_that_miss_the_tolerance_are_corrected_further_and_not_replaced(pro
 
 
 def test_a_tolerance_that_cannot_be_met_is_an_error(process, runs):
-    generator = Generator(process, untrained(process, runs), SAMPLER | {"tolerance": 1e-15})
+    generator = Generator(process, untrained(process, runs), replace(SAMPLER, tolerance=1e-15))
     with pytest.raises(NumericalError, match="4 of 4 runs miss"):
         generator.sample(runs.conditions[:4], stream(0, ""))
 

@@ -13,6 +13,7 @@ from conftest import BRIEF, STORED
 import faultsmith
 from faultsmith import InputError, cli
 from faultsmith.files import write_text
+from faultsmith.settings.commands import Command
 from faultsmith.training import folders
 
 RELEASED = Path(__file__).with_name("released_folder")  # release 0.1.0 was stopped here at step 6 of 12
@@ -31,7 +32,7 @@ def contents(folder):
 
 def job(folder, seed, *names, sources=()):
     """Stand in for any job: claim the folder, and write some files."""
-    with folders.claim(folder, {"seed": seed}, sources):
+    with folders.claim(folder, Command(seed=seed), sources):
         for name in names:
             write_text(folder / name, f"of seed {seed}")
 

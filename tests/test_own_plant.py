@@ -131,12 +131,12 @@ def test_exact_equations_are_left_alone(tmp_path):
         "train", [*OWN, "data.calibration_steps=3", f"data.path={tmp_path / 'a.csv'}", "process.rows=20"]
     )
     process = Source.of(settings, tmp_path).process
-    assert (process.correction, process.spec["constants"]) == (None, settings["process"]["constants"])
+    assert (process.correction, process.spec["constants"]) == (None, settings.process["constants"])
 
 
 def test_a_long_record_is_split_in_time_without_overlap(tmp_path):
     settings = config.load("train", write_plant(tmp_path, sag=0))
-    splits, fitted = read_splits(load_process(settings["process"]), settings)
+    splits, fitted = read_splits(load_process(settings.process), settings)
     powers = pd.read_csv(tmp_path / "plant.csv", sep=";", decimal=",").power.to_numpy()
     assert sorted(splits["train"].values[:, 0, 3]) == pytest.approx(sorted(powers[:480:30]))
     assert splits["test"].values[..., 3].flatten().numpy() == pytest.approx(powers[540:])

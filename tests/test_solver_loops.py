@@ -152,7 +152,7 @@ def test_a_plant_is_built_compiled_and_observed_without_torch():
         from faultsmith import config
         from faultsmith.plants.plant import load_plant
         from faultsmith.solving import compiled, observer, stepper
-        compiled.Machine(load_plant(config.load("simulate")["process"]))
+        compiled.Machine(load_plant(config.load("simulate").process))
         sys.exit("torch" in sys.modules)"""
     assert subprocess.run([sys.executable, "-c", code], timeout=100).returncode == 0
 
@@ -247,4 +247,4 @@ def test_an_unknown_fault_and_a_process_with_no_equations_are_named():
     with pytest.raises(InputError, match="unknown fault 'rust'; the process declares fouling, faster"):
         oven().fault("rust")
     with pytest.raises(InputError, match="process=flowsheet has no equations in time"):
-        load_plant(config.load("simulate", ["process=flowsheet"])["process"])
+        load_plant(config.load("simulate", ["process=flowsheet"]).process)

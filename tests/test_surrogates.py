@@ -21,7 +21,7 @@ SHEETS = load_sheets(["P01", "P02", "R01"])
 
 
 def spec(model, *overrides):
-    return config.load("train", [f"model={model}", *overrides])["model"]
+    return config.load("train", [f"model={model}", *overrides]).model
 
 
 @pytest.fixture(scope="module")
@@ -238,7 +238,7 @@ def test_a_quoted_name_survives_the_command_line(text):
     (sheet,) = load_sheets(["P04"])
     points = sheet.at(np.full((1, len(sheet.set_points)), 0.5))
     found = Quantities(sheet, points, simulate(sheet, points).streams)
-    written = config.load("optimize", ["checkpoint=any", f"maximize={text}"])["maximize"]
+    written = config.load("optimize", ["checkpoint=any", f"maximize={text}"]).maximize
     assert found.value(written) == pytest.approx(found.value("SMR.T"))
 
 

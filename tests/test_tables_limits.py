@@ -89,15 +89,15 @@ def test_commas_accents_and_a_degree_sign_work_in_settings():
         "table.missing=[-9999,0]",
     ]
     settings = config.load("diagnose", overrides)
-    assert (settings["checkpoint"], settings["file"]) == ("modèle (1)", "Jan 5, 2024.csv")
-    assert settings["table"]["columns"] == {
+    assert (settings.checkpoint, settings.file) == ("modèle (1)", "Jan 5, 2024.csv")
+    assert settings.table["columns"] == {
         "T": {"unit": "°C"},
         "q": "FI-1,PV",
         "CO": "007",
         "Tc": {"tag": "Kühlung", "unit": "°C"},
         "Débit": {"unit": "m³/h", "tag": "Zulauf"},
     }
-    table = [settings["table"][key] for key in ("header", "date_format", "missing")]
+    table = [settings.table[key] for key in ("header", "date_format", "missing")]
     assert table == [["Zeit", "Température", "a,b"], "%b %d, %Y", [-9999, 0]]
 
 
@@ -127,7 +127,7 @@ def test_a_dollar_sign_in_a_figure_is_drawn_as_it_stands():
 
 
 def test_a_unit_that_is_stated_applies_to_a_table_in_our_own_form(tmp_path):
-    process, table = load_process(config.load("simulate")["process"]), faultsmith.simulate(1)
+    process, table = load_process(config.load("simulate").process), faultsmith.simulate(1)
     table.assign(q=table["q"] * 0.06).to_csv(tmp_path / "runs.csv", index=False)
     windows, *_ = read_windows(process, tmp_path, ["q"], {"columns": {"q": {"unit": "m3/h"}}}, 1)
     np.testing.assert_allclose(windows.values[0, :, 0], table["q"])

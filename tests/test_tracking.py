@@ -53,8 +53,7 @@ def test_built_in_plants_are_not_private(overrides):
         "model=node process.constants.height=2",
         "model=mlp process.flowsheets=[P01,mine.yaml]",
         "table.columns.T=TI101",
-        "+data.labels=labels.csv",
-        "+setting_of_a_later_job=[notes.txt]",
+        "+data.path=labels.csv",
     ],
 )
 def test_anything_of_the_users_own_is_private(overrides):

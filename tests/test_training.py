@@ -4,6 +4,7 @@ import shutil
 import signal
 import textwrap
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -197,7 +198,10 @@ def test_devices_are_named_and_missing_gpus_are_never_replaced_by_the_cpu(gpus, 
         mock.patch.object(devices, "default_device", devices.default_device.__wrapped__),
         nullcontext() if expected else pytest.raises(InputError, match=f"asks for GPUs, but torch finds {gpus}"),
     ):
-        assert str(devices.Devices.of({"accelerator": accelerator, "devices": wanted})) == expected
+        assert (
+            str(devices.Devices.of(replace(config.load("train").trainer, accelerator=accelerator, devices=wanted)))
+            == expected
+        )
 
 
 def test_the_splits_share_no_run(tmp_path):

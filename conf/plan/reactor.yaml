@@ -1,5 +1,5 @@
 # @package _global_
 defaults:
-  - /models
+  - /base/reactor_models
 
 case_steps: 600  # the paper's three cases have few runs

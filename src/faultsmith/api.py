@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from os import PathLike, fspath
 from pathlib import Path
@@ -15,6 +15,7 @@ from faultsmith import config
 from faultsmith.errors import InputError
 from faultsmith.files import read_json
 from faultsmith.ledger import absolute
+from faultsmith.settings.commands import CalibrateCommand, Command, Tabulating
 from faultsmith.training.folders import guard
 
 if TYPE_CHECKING:
@@ -65,10 +66,11 @@ def calibrate(
     process: Location, data: Location | DataFrame, folder: Location | None = None, *, overrides: Sequence[str] = ()
 ) -> Calibrated:
     """Fit a process, by its name or its file, to a plant's record."""
-    settings = config.load("calibrate", [f"process={fspath(process)}", "data.path=given", *overrides])
+    given = [f"process={fspath(process)}", "data.path=given", *overrides]
+    settings = config.load("calibrate", given).as_a(CalibrateCommand)
     tables = importlib.import_module("faultsmith.records.tables")
     path = fspath(data) if isinstance(data, str | PathLike) else tables.NamedFrame("data", data)
-    outcome = _run("calibrate", folder, settings | {"data": settings["data"] | {"path": path}})
+    outcome = _run("calibrate", folder, replace(settings, data=replace(settings.data, path=path)))
     return Calibrated(outcome.folder, outcome.metrics)
 
 
@@ -196,13 +198,12 @@ def ablate(folder: Location | None = None, *, overrides: Sequence[str] = ()) -> 
     return _job("ablate", folder, overrides)
 
 
-def _settings(command: str, overrides: Sequence[str], arguments: Mapping[str, Any]) -> config.Config:
+def _settings(command: str, overrides: Sequence[str], arguments: Mapping[str, Any]) -> Command:
     given = {key: _plain(value) for key, value in arguments.items() if value is not None}
     settings = config.load(command, [*(f"{key}=given" for key in given if key in ("checkpoint", "file")), *overrides])
     if isinstance(given.get("conditions"), dict):
-        given["conditions"] = settings["conditions"] | given["conditions"]
-    config.check(settings | given)
-    return settings | given
+        given["conditions"] = settings.plain()["conditions"] | given["conditions"]
+    return replace(settings, **given)
 
 
 def _plain(value: Any) -> Any:
@@ -219,8 +220,8 @@ def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: A
         for key, value in arguments.items():
             if hasattr(value, "columns"):
                 arguments[key] = importlib.import_module("faultsmith.records.tables").NamedFrame(key, value)
-        settings = _settings(command, overrides, arguments)
-        if settings["out"]:
+        settings = _settings(command, overrides, arguments).as_a(Tabulating)
+        if settings.out:
             raise InputError("out= is for the command line; save the DataFrame that this returns")
         job = importlib.import_module(f"faultsmith.commands.{command}")
         with guard(folder[0] if folder else Path(scratch), settings):
@@ -231,7 +232,7 @@ def _job(command: str, folder: Location | None, overrides: Sequence[str], **argu
     return _run(command, folder, _settings(command, overrides, arguments))
 
 
-def _run(command: str, folder: Location | None, settings: config.Config) -> Outcome:
+def _run(command: str, folder: Location | None, settings: Command) -> Outcome:
     place = absolute(fspath(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"))
     with guard(place, settings):
         importlib.import_module(f"faultsmith.commands.{command}").run(settings, place)

@@ -11,9 +11,11 @@ from faultsmith.absorber.networks.ensemble import build_ensemble
 from faultsmith.absorber.networks.module import EnsembleModule
 from faultsmith.absorber.runs import StepRuns, resample
 from faultsmith.absorber.scores import score
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.records.writing import write_table
+from faultsmith.settings.data import AbsorberData, TableData
+from faultsmith.settings.models import AbsorberSettings
+from faultsmith.settings.training import TrainCommand
 from faultsmith.training.checkpoints import DYNAMICS, Checkpoint
 from faultsmith.training.datamodule import SteppedData
 from faultsmith.training.folders import table_files
@@ -22,46 +24,46 @@ from faultsmith.training.job import Job, Scores
 log = logging.getLogger(__name__)
 
 
-class AbsorberJob(Job):
+class AbsorberJob(Job[AbsorberSettings]):
     """Trains the members of `model.ensemble` as one batched model."""
 
     role, structure = DYNAMICS, "network uncoupled cell width layers latent learning_rate ensemble"
 
-    def __init__(self, settings: Config, folder: Path) -> None:
-        self.spec, column = settings["model"], Absorber(settings["process"])
+    def __init__(self, settings: TrainCommand[AbsorberSettings], folder: Path) -> None:
+        self.spec, column = settings.model, Absorber(settings.process)
         self.runs = StepRuns.of(column, settings)
-        self.counts, self.kept_out = resample(len(self.runs.labels), self.spec["ensemble"])
+        self.counts, self.kept_out = resample(len(self.runs.labels), self.spec.ensemble)
         inputs, outlets = self.runs.inputs[~self.kept_out], self.runs.outlets[~self.kept_out]
         self.network = build_ensemble(column, self.spec, len(self.counts))
         self.module = module = EnsembleModule(
-            self.network, inputs, outlets, self.counts[:, ~self.kept_out], settings["seed"]
+            self.network, inputs, outlets, self.counts[:, ~self.kept_out], settings.seed
         )
-        self.data = SteppedData(lambda *_: tuple(module.sample), (inputs,), 1, settings["seed"])
+        self.data = SteppedData(lambda *_: tuple(module.sample), (inputs,), 1, settings.seed)
         self.about = {
-            "process": column.spec | {"table": settings["table"]},
+            "process": column.spec | {"table": settings.table},
             "coverage": torch.stack(list(inputs.aminmax(dim=0)))[None],
         }
 
     @classmethod
-    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
-        process, data, spec = settings["process"], settings["data"], settings["model"]
-        if process.get("family") != "absorber" or data["name"] not in ("absorber", "table"):
-            raise InputError(f"model={spec['name']} needs process=absorber, with data=absorber or data=table")
+    def review(cls, settings: TrainCommand[AbsorberSettings]) -> tuple[TrainCommand[AbsorberSettings], list[Path]]:
+        process, data, spec = settings.process, settings.data, settings.model
+        if process.get("family") != "absorber" or not isinstance(data, AbsorberData | TableData):
+            raise InputError(f"model={spec.name} needs process=absorber, with data=absorber or data=table")
         files, column = table_files(data), Absorber(process)
         build_ensemble(column, spec, 1)
-        resample(len(StepRuns.of(column, settings).labels) if files else data["runs"], spec["ensemble"])
+        resample(len(StepRuns.of(column, settings).labels) if files else data.as_a(AbsorberData).runs, spec.ensemble)
         return settings, files
 
     @classmethod
-    def differences(cls, settings: Config, earlier: Checkpoint) -> list[str]:
+    def differences(cls, settings: TrainCommand[AbsorberSettings], earlier: Checkpoint) -> list[str]:
         then = earlier.about["process"]
-        return [f"process.{key}={then[key]}" for key in ("times", "constants") if then[key] != settings["process"][key]]
+        return [f"process.{key}={then[key]}" for key in ("times", "constants") if then[key] != settings.process[key]]
 
     def score(self, checkpoint: Checkpoint, folder: Path) -> Scores:
         network = checkpoint.fill(self.network)
-        metrics, predictions, members = score(network, self.runs, self.counts, self.kept_out, self.spec["ensemble"])
+        metrics, predictions, members = score(network, self.runs, self.counts, self.kept_out, self.spec.ensemble)
         write_table(folder / "predictions.csv", [predictions])
         write_table(folder / "members.csv", [members])
         if metrics["r2"] < 0:
             log.warning("R2 is %.3g: on runs that it did not see, the model is worse than their mean", metrics["r2"])
-        return metrics, {"parity": figures.parity({self.spec["name"]: predictions})}
+        return metrics, {"parity": figures.parity({self.spec.name: predictions})}

@@ -11,6 +11,7 @@ from faultsmith.absorber.networks.intervals import LEVEL
 from faultsmith.absorber.runs import StepRuns
 from faultsmith.reporting.figures import png
 from faultsmith.reporting.report import Picture, Section, Table, cell, number, write_report
+from faultsmith.settings.studies import AbsorberStudy
 from faultsmith.training.stages import Stages
 
 FINAL = "hybrid"  # the model that is also trained on all runs
@@ -39,15 +40,17 @@ PAIRED = (
 )
 
 
-def write_absorber_report(stages: Stages, runs: StepRuns, predictions: Mapping[str, pd.DataFrame]) -> None:
+def write_absorber_report(
+    stages: Stages[AbsorberStudy], runs: StepRuns, predictions: Mapping[str, pd.DataFrame]
+) -> None:
     """Write report.html in the study's folder."""
     ranked = sorted(predictions, key=lambda name: stages.metrics[f"folds/{name}"]["mse"])
-    ensemble, path = stages.settings["ensemble"], stages.settings["data"].get("path")
+    ensemble, path = stages.settings.ensemble, stages.settings.data.path
     best, physics = stages.metrics[f"folds/{ranked[0]}"], ranked.index("zone_equations")
-    beaten = [_title(name) for name in ranked[physics + 1 :] if name in stages.settings["models"]]
+    beaten = [_title(name) for name in ranked[physics + 1 :] if name in stages.settings.models]
     summary = [
-        f"On {len(runs.labels)} {'measured' if path else 'simulated'} runs, in {ensemble['repeats']} repeats of "
-        f"{ensemble['folds']}-fold cross-validation, the lowest error is that of {_title(ranked[0])}: "
+        f"On {len(runs.labels)} {'measured' if path else 'simulated'} runs, in {ensemble.repeats} repeats of "
+        f"{ensemble.folds}-fold cross-validation, the lowest error is that of {_title(ranked[0])}: "
         f"R2 {best['r2']:.3f}, standardised MSE {best['mse']:.3f}."
         + f" The zone equations alone, with two fitted numbers, have a lower MSE than {', '.join(beaten)}."
         * bool(beaten),
@@ -72,10 +75,10 @@ def _title(name: str) -> str:
     return TITLES.get(name, name)
 
 
-def _folds(stages: Stages, ranked: list[str]) -> Table:
+def _folds(stages: Stages[AbsorberStudy], ranked: list[str]) -> Table:
     rows = []
     for name in ranked:
-        found, published = stages.metrics[f"folds/{name}"], stages.settings["published"]["folds"].get(name, [None] * 2)
+        found, published = stages.metrics[f"folds/{name}"], stages.settings.published["folds"].get(name, [None] * 2)
         ours = [f"{found[key]:.3f}\n\N{PLUS-MINUS SIGN} {found[f'{key}_sd']:.3f}" for key in ("r2", "mse")]
         rows.append(
             [_title(name), *ours, *(f"{found[f'r2_{each}']:.3f}" for each in Absorber.species), *map(number, published)]
@@ -84,8 +87,8 @@ def _folds(stages: Stages, ranked: list[str]) -> Table:
     return Table("Mean and sd over the repeats. MSE is in units of each species' variance in training.", header, rows)
 
 
-def _pairs(stages: Stages) -> Table:
-    published = {tuple(pair[:2]): pair[2:] for pair in stages.settings["published"]["pairs"]}
+def _pairs(stages: Stages[AbsorberStudy]) -> Table:
+    published = {tuple(pair[:2]): pair[2:] for pair in stages.settings.published["pairs"]}
     rows = []
     for key, tests in stages.metrics.items():
         if key.startswith("paired/"):
@@ -105,12 +108,12 @@ def _pairs(stages: Stages) -> Table:
     return Table("The first model less the second.", ["First", "Second", *columns], rows, labels=2)
 
 
-def _bagging(stages: Stages, runs: StepRuns) -> Section:
-    names, rows = stages.settings["bagged"], []
+def _bagging(stages: Stages[AbsorberStudy], runs: StepRuns) -> Section:
+    names, rows = stages.settings.bagged, []
     for name in names:
         found, published = (
             stages.metrics[f"bagging/{name}"],
-            stages.settings["published"]["bagging"].get(name, [None] * 2),
+            stages.settings.published["bagging"].get(name, [None] * 2),
         )
         ours = [found[key] for key in ("r2", "mse", "coverage", "member/r2", "member/mse")]
         rows.append([_title(name), *map(number, ours + published)])
@@ -130,14 +133,14 @@ def _bagging(stages: Stages, runs: StepRuns) -> Section:
     )
 
 
-def _coefficients(stages: Stages, runs: StepRuns) -> Section:
-    column, final = Absorber(stages.settings["process"]), stages.metrics[FINAL]
+def _coefficients(stages: Stages[AbsorberStudy], runs: StepRuns) -> Section:
+    column, final = Absorber(stages.settings.process), stages.metrics[FINAL]
     rows = [["Given", *(number(final[f"constant/{name}/given"]) for name in UNITS)]]
     for stage, found in stages.metrics.items():
         if "constant/kg/fitted" in found:
             label = f"{_title(stage.rpartition('/')[2])}, {'all runs' if stage == FINAL else 'without the test fold'}"
             rows.append([label, *(cell(found, f"constant/{name}/fitted") for name in UNITS)])
-    if not stages.settings["data"].get("path"):
+    if not stages.settings.data.path:
         true = torch.tensor([column.spec["synthetic"]["constants"][name] for name in column.coefficients])
         rows.append(["True", *map(number, [*true.tolist(), float(column.overall_coefficient(true))])])
     fitted = column.given.new_tensor([final[f"constant/{name}/fitted"] for name in column.coefficients])

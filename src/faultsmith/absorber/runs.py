@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from faultsmith.absorber.column import Absorber
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.evaluation.paired import repeated_folds
 from faultsmith.records.cases import read_table
 from faultsmith.records.simulation import stream
 from faultsmith.records.tables import Column
+from faultsmith.settings.data import AbsorberData
+from faultsmith.settings.models import Resampling
+from faultsmith.settings.training import TrainingSetup
 
 log = logging.getLogger(__name__)
 FEWEST_RUNS = 8
@@ -44,29 +46,29 @@ class StepRuns:
     labels: np.ndarray
 
     @classmethod
-    def of(cls, column: Absorber, settings: Config) -> "StepRuns":
+    def of(cls, column: Absorber, settings: TrainingSetup) -> "StepRuns":
         """Read `data.path`, or simulate `data.runs` runs. Runs without ids are counted from 1."""
-        data = settings["data"]
-        if not data.get("path"):
-            inputs, outlets = column.simulate(data["runs"], stream(settings["seed"], "absorber"))
+        data = settings.data
+        if not data.path:
+            inputs, outlets = column.simulate(data.as_a(AbsorberData).runs, stream(settings.seed, "absorber"))
             return cls(inputs, outlets, np.arange(1, len(inputs) + 1))
         names = column.inputs + column.outputs
-        rows = read_table(data["path"], table_columns(names), settings["table"])
+        rows = read_table(data.path, table_columns(names), settings.table)
         values = torch.from_numpy(np.stack([rows.values[name] for name in names], axis=1))
         labels = np.arange(1, len(values) + 1) if rows.runs is None else rows.runs
         if len(set(labels)) < len(labels):
-            raise InputError(f"{data['path']} has several rows for one run; give each run one row")
+            raise InputError(f"{data.path} has several rows for one run; give each run one row")
         whole = values.isfinite().all(1).numpy()
         if not whole.all():
-            log.warning("%s: left out rows %s, which lack a reading", data["path"], rows.numbers[~whole].tolist())
+            log.warning("%s: left out rows %s, which lack a reading", data.path, rows.numbers[~whole].tolist())
         values = values[whole]
         return cls(values[:, :4], values[:, 4:].unflatten(1, (-1, 2)), labels[whole])
 
 
-def resample(count: int, ensemble: Config) -> tuple[Tensor, Tensor]:
+def resample(count: int, ensemble: Resampling) -> tuple[Tensor, Tensor]:
     """Return how often (member, run) each member trains on each run, and the runs (run,) that none may see."""
-    method, seed = ensemble["resampling"], ensemble["split_seed"]
-    members = ensemble["folds"] * ensemble["repeats"] if method == "folds" else ensemble["members"]
+    method, seed = ensemble.resampling, ensemble.split_seed
+    members = ensemble.folds * ensemble.repeats if method == "folds" else ensemble.members
     if count < FEWEST_RUNS:
         raise InputError(f"training needs {FEWEST_RUNS} whole runs; the data hold {count}")
     if count * members > LARGEST_ENSEMBLE:
@@ -76,10 +78,10 @@ def resample(count: int, ensemble: Config) -> tuple[Tensor, Tensor]:
         )
     kept_out = np.zeros(count, bool)
     if method == "folds":
-        counts = ~repeated_folds(count, ensemble["folds"], range(seed, seed + ensemble["repeats"])).reshape(-1, count)
+        counts = ~repeated_folds(count, ensemble.folds, range(seed, seed + ensemble.repeats)).reshape(-1, count)
     else:
         if method == "test_fold":
-            kept_out = repeated_folds(count, ensemble["folds"], [seed])[0, -1]
+            kept_out = repeated_folds(count, ensemble.folds, [seed])[0, -1]
         pool = np.flatnonzero(~kept_out)
         draws = [np.random.default_rng(10_000 + seed + member).choice(pool, len(pool)) for member in range(members)]
         counts = np.array([np.bincount(draw, minlength=count) for draw in draws])

@@ -13,8 +13,8 @@ from faultsmith.absorber.networks.ensemble import Ensemble
 from faultsmith.absorber.networks.intervals import average
 from faultsmith.absorber.runs import StepRuns
 from faultsmith.calibration.constants import describe_constant
-from faultsmith.config import Config
 from faultsmith.reporting.intervals import prefixed
+from faultsmith.settings.models import Resampling
 
 
 def fit_scores(predicted: Tensor, outlets: Tensor, judged: Tensor, scale: Tensor) -> dict[str, Tensor]:
@@ -31,15 +31,15 @@ def fit_scores(predicted: Tensor, outlets: Tensor, judged: Tensor, scale: Tensor
 
 
 def score(
-    network: Ensemble, runs: StepRuns, counts: Tensor, kept_out: Tensor, ensemble: Config
+    network: Ensemble, runs: StepRuns, counts: Tensor, kept_out: Tensor, ensemble: Resampling
 ) -> tuple[dict[str, float], pd.DataFrame, pd.DataFrame]:
     """Return the metrics, the predictions for unseen runs, and each member's scores."""
     predicted, scale = network.predict(runs.inputs), network.outlet_std.flatten(1).cpu().double()
     judged = kept_out.expand_as(counts) if kept_out.any() else counts == 0
     members = pd.DataFrame(fit_scores(predicted, runs.outlets, judged, scale))
-    if ensemble["resampling"] == "folds":
-        repeat, fold = np.divmod(np.arange(len(counts)), ensemble["folds"])
-        splits = {"split_seed": ensemble["split_seed"] + repeat, "fold": fold + 1}
+    if ensemble.resampling == "folds":
+        repeat, fold = np.divmod(np.arange(len(counts)), ensemble.folds)
+        splits = {"split_seed": ensemble.split_seed + repeat, "fold": fold + 1}
         member, run = np.nonzero(judged.numpy())
         keys = {name: key[member] for name, key in splits.items()} | {"run": runs.labels[run]}
         table = long_table(network.column, keys, {"measured": runs.outlets[run], "predicted": predicted[member, run]})

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from faultsmith.calibration.history import History, lacks_labels, read_history
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.plants.loading import build_process
 from faultsmith.plants.plant import Plant
@@ -15,27 +14,30 @@ from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import add_state_noise, simulate_region, stream
 from faultsmith.records.windows import read_windows
+from faultsmith.settings.data import AgedData, MeasuredData
+from faultsmith.settings.rules import Names
+from faultsmith.settings.training import TrainingSetup
 
 log = logging.getLogger(__name__)
 FEWEST_RUNS = 4
 FEWEST_RECORDS = 5  # with fewer, their windows are split in time instead
 
 
-def hidden_plant(process: Process, data: Config) -> Process:
+def hidden_plant(process: Process, data: AgedData) -> Process:
     """Return the stand-in plant that makes and judges the runs. Models never see it."""
     if process.spec["name"] != "wgs":
-        raise InputError(f"data={data['name']} is a water-gas-shift plant; use data=table with this process")
-    return build_process(process.spec | {"name": data["plant"]})
+        raise InputError(f"data={data.name} is a water-gas-shift plant; use data=table with this process")
+    return build_process(process.spec | {"name": data.plant})
 
 
-def read_splits(process: Process, settings: Config) -> tuple[dict[str, Runs], History]:
+def read_splits(process: Process, settings: TrainingSetup) -> tuple[dict[str, Runs], History]:
     """Return the "train", "validation" and "test" windows, NaN where nothing was read, and all rows but the test's."""
-    data = settings["data"]
-    rng = stream(data["split_seed"], "recordings")
-    if data["name"] == "table":
-        runs, labels = read_runs(process, data["path"], settings["table"])
+    data = settings.data.as_a(MeasuredData)
+    rng = stream(data.split_seed, "recordings")
+    if not isinstance(data, AgedData):
+        runs, labels = read_runs(process, data.path, settings.table)
     else:
-        true = simulate_region(hidden_plant(process, data), "observed", data["runs"], rng)
+        true = simulate_region(hidden_plant(process, data), "observed", data.runs, rng)
         runs = Runs(add_state_noise(process, true.values, rng), true.conditions, {"start": torch.zeros(len(true))})
         labels = list(map(str, range(len(true))))
     if len(runs) < FEWEST_RUNS:
@@ -48,9 +50,9 @@ def read_splits(process: Process, settings: Config) -> tuple[dict[str, Runs], Hi
     shuffled = torch.randperm(record.max() + 1, generator=rng)
     rank = shuffled[record] if len(shuffled) >= FEWEST_RECORDS else torch.arange(len(runs))
     count = int(rank.max()) + 1
-    held = max(round(data["held_out"] * count), 1)
+    held = max(round(data.held_out * count), 1)
     if count - 2 * held < 2:
-        raise InputError(f"data.held_out={data['held_out']} leaves too few of the {count} runs for training")
+        raise InputError(f"data.held_out={data.held_out} leaves too few of the {count} runs for training")
     train = runs[rank < count - 2 * held]
     splits = {
         "train": train[torch.randperm(len(train), generator=rng)],
@@ -58,10 +60,10 @@ def read_splits(process: Process, settings: Config) -> tuple[dict[str, Runs], Hi
         "test": runs[rank >= count - held],
     }
     plant = Plant(process.spec)
-    if data["name"] != "table":
+    if isinstance(data, AgedData):
         return splits, as_history(plant, runs[rank < count - held])[0]
     # The fit takes the rows as they were logged, of which the windows are only a resampled part.
-    history, found = read_history(plant, data["path"], settings["table"], quiet=True)
+    history, found = read_history(plant, data.path, settings.table, quiet=True)
     ends, test = dict.fromkeys(found.labels, np.inf), splits["test"].notes
     for name, start in zip(names[test["record"].numpy()], test["start"].tolist(), strict=True):
         run = name if len(ends) > 1 else found.labels[0]  # a window of a file with no run ids has the file's name
@@ -81,7 +83,7 @@ def as_history(plant: Plant, runs: Runs) -> tuple[History, np.ndarray]:
     return replace(history, times=times, spans=spans, fresh=history.fresh & (times < plant.dt / 2)), order
 
 
-def read_runs(process: Process, path: str, table: Config) -> tuple[Runs, list[str]]:
+def read_runs(process: Process, path: str, table: Names) -> tuple[Runs, list[str]]:
     """Return a table's whole windows, and the record that each is from. With no fault labels they are healthy."""
     names = [*process.measured, *process.conditions]
     windows, values, found = read_windows(process, path, names, table, process.rows, sparse=True)

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,6 @@ from faultsmith.calibration.ensemble import probe_spreads
 from faultsmith.calibration.findings import describe, remarks, written_correction
 from faultsmith.calibration.recordings import as_history, hidden_plant, read_splits
 from faultsmith.calibration.report import free_runs
-from faultsmith.config import Config
 from faultsmith.errors import NumericalError
 from faultsmith.files import write_json
 from faultsmith.plants.loading import build_process, load_process
@@ -21,6 +21,8 @@ from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import simulate_region, stream
 from faultsmith.reporting import figures
+from faultsmith.settings.data import AgedData, MeasuredData, ReactorData, SimulatedData
+from faultsmith.settings.training import TrainingSetup
 from faultsmith.solving.solve import replay
 from faultsmith.training.checkpoints import load_tensors, save_tensors
 from faultsmith.training.folders import CALIBRATION, table_files
@@ -53,19 +55,19 @@ class Source:
 
     process: Process
     truth: Process
-    data: Config
+    data: ReactorData
     seed: int
     calibration: Calibrated | None = None
     readings: dict[str, Runs] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, settings: Config, folder: Path) -> "Source":
+    def of(cls, settings: TrainingSetup, folder: Path) -> "Source":
         """Build the plant that the settings describe, calibrating it unless `folder` holds the result."""
-        data = settings["data"]
-        if data["name"] == "simulated":
+        data = settings.data.as_a(ReactorData)
+        if isinstance(data, SimulatedData):
             process = _given(settings)
-            return cls(process, process, data, settings["seed"])
-        path = Path(settings.get("calibration") or folder / CALIBRATION)
+            return cls(process, process, data, settings.seed)
+        path = Path(settings.calibration or folder / CALIBRATION)
         if not path.exists():
             _calibrate(settings, path)
         stored = load_tensors(path)
@@ -75,20 +77,22 @@ class Source:
         models = {name: build_process(spec) for name, spec in stored["models"].items()}
         calibration = Calibrated(models, stored["chosen"], states, stored["metrics"], stored.get("remarks", []))
         process = models[calibration.chosen]
-        truth = hidden_plant(load_process(settings["process"]), data) if "plant" in data else process
-        return cls(process, truth, data, settings["seed"], calibration, readings)
+        truth = hidden_plant(load_process(settings.process), data) if isinstance(data, AgedData) else process
+        return cls(process, truth, data, settings.seed, calibration, readings)
 
     def runs(self, split: str) -> Runs:
         """Return the "train", "validation" or "test" runs, free of sensor noise."""
         if self.calibration:
             return self.calibration.states[split]
-        return simulate_region(self.truth, "observed", self.data[f"{split}_runs"], stream(self.seed, split))
+        data = self.data.as_a(SimulatedData)
+        count = {"train": data.train_runs, "validation": data.validation_runs, "test": data.test_runs}[split]
+        return simulate_region(self.truth, "observed", count, stream(self.seed, split))
 
 
-def source_files(settings: Config) -> list[Path]:
+def source_files(settings: TrainingSetup) -> list[Path]:
     """Return the user's files that define the plant."""
-    equations = [Path(settings["process"]["file"])] if "file" in settings["process"] else []
-    return equations + table_files(settings["data"])
+    equations = [Path(settings.process["file"])] if "file" in settings.process else []
+    return equations + table_files(settings.data)
 
 
 def bounding_box(runs: Runs) -> Tensor:
@@ -96,18 +100,16 @@ def bounding_box(runs: Runs) -> Tensor:
     return torch.stack(list(runs.conditions.aminmax(dim=0)))[None]
 
 
-def _given(settings: Config) -> Process:
+def _given(settings: TrainingSetup) -> Process:
     """Return the process with the table settings, so that its checkpoints read the plant's files as this job would."""
-    return load_process({"table": settings["table"]} | settings["process"])
+    return load_process({"table": settings.table} | settings.process)
 
 
-def _calibrate(settings: Config, path: Path) -> None:
-    given, data = _given(settings), settings["data"]
+def _calibrate(settings: TrainingSetup, path: Path) -> None:
+    given, data = _given(settings), settings.data.as_a(MeasuredData)
     readings, history = read_splits(given, settings)
     log.info("Calibrating on %d rows; %d more runs test the result", len(history), len(readings["test"]))
-    result = calibrate(
-        Plant(given.spec), history, data["calibration"], data["calibration_steps"], data["calibration_runs"]
-    )
+    result = calibrate(Plant(given.spec), history, data.calibration, data.calibration_steps, data.calibration_runs)
     models = {name: build_process(plant.spec) for name, plant in result.plants.items()}
     states = {split: _true_states(result, runs) for split, runs in readings.items()}
     metrics = result.metrics() | probe_spreads(result.plant, readings["train"].conditions.numpy())
@@ -121,7 +123,7 @@ def _calibrate(settings: Config, path: Path) -> None:
     measured = torch.tensor([each.measured for each in given.channels])
     for split, runs in readings.items():  # a diagnoser takes no empty cell
         runs.values[:] = states[split].values.where(runs.values.isnan() & measured, runs.values)
-    stored: Config = {"models": {name: model.spec for name, model in models.items()}}
+    stored: dict[str, Any] = {"models": {name: model.spec for name, model in models.items()}}
     for key, splits in (("states", states), ("readings", readings)):
         stored[key] = {split: (runs.values.clone(), runs.conditions.clone()) for split, runs in splits.items()}
     save_tensors(path, stored | {"chosen": result.chosen, "metrics": metrics, "remarks": kept.remarks})

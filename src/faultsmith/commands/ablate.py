@@ -2,23 +2,24 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from faultsmith.calibration.source import source_files
 from faultsmith.commands.reactor.study import sensors_only
-from faultsmith.config import Config
 from faultsmith.diffusion.job import WITH_PHYSICS
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.report import MISSING, Section, Table, number, write_report
+from faultsmith.settings.models import CddpmSettings
+from faultsmith.settings.studies import AblateCommand
 from faultsmith.training.folders import claim
 from faultsmith.training.stages import Stages
 
 log = logging.getLogger(__name__)
 
 PACING_STEPS = 500  # timed, to learn how many steps of a generator fit in the default one's time
-UNTRAINED = {"physics_weight": 0, "learning_rate": 1e-12}  # for one step, which leaves the weights as they were drawn
 # A row's label, its stage and the prefix of its metrics.
 GENERATOR_ROWS = [
     ("untrained", "untrained", ""),
@@ -37,44 +38,46 @@ DIAGNOSER_ROWS = [
 ]
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: AblateCommand, folder: Path) -> None:
     """Train every row that `folder` does not already hold, then write report.html and ablation.csv."""
-    stages, full, gru = Stages(settings, folder), settings["pgcddpm"], settings["gru"]
+    stages, full, gru = Stages(settings, folder), settings.pgcddpm, settings.gru
     rivals = {
-        "cddpm": settings["cddpm"],
-        "physics_loss": full | {"collocation_weight": 0},
-        "collocation": full | {"residual_weight": 0},
+        "cddpm": settings.cddpm,
+        "physics_loss": replace(full, collocation_weight=0),
+        "collocation": replace(full, residual_weight=0),
     }
+    untrained = replace(full, physics_weight=0, learning_rate=1e-12)  # one step leaves the weights as they were drawn
     with claim(folder, settings, source_files(settings)):
-        for seed in range(settings["seed"], settings["seed"] + settings["seeds"]):
+        for seed in range(settings.seed, settings.seed + settings.seeds):
             stages.train(f"pgcddpm-{seed}", full, seed=seed)
             for name, model in rivals.items():
-                stages.train(f"{name}-{seed}", model, seed=seed, trainer={"max_steps": _steps(stages, name, model)})
-            stages.train(f"cddpm_brief-{seed}", settings["cddpm"] | {"steps": settings["baseline_steps"]}, seed=seed)
-            stages.train(f"untrained-{seed}", full | UNTRAINED, seed=seed, trainer={"max_steps": 1})
+                trainer = replace(settings.trainer, max_steps=_steps(stages, name, model))
+                stages.train(f"{name}-{seed}", model, seed=seed, trainer=trainer)
+            stages.train(f"cddpm_brief-{seed}", replace(settings.cddpm, steps=settings.baseline_steps), seed=seed)
+            stages.train(f"untrained-{seed}", untrained, seed=seed, trainer=replace(settings.trainer, max_steps=1))
             stages.train(f"gru-{seed}", gru, f"pgcddpm-{seed}", seed=seed)
             stages.train(f"gru_sensors-{seed}", sensors_only(settings), f"pgcddpm-{seed}", seed=seed)
-            if seed == settings["seed"]:
-                stages.train(f"gru_jitter-{seed}", gru | {"source": "jitter"})
+            if seed == settings.seed:
+                stages.train(f"gru_jitter-{seed}", replace(gru, source="jitter"))
         stages.write_metrics()
         _report(stages)
     log.info("Wrote %s", folder / "report.html")
 
 
-def _steps(stages: Stages, name: str, model: Config) -> int:
+def _steps(stages: Stages[AblateCommand], name: str, model: CddpmSettings) -> int:
     """Return how many steps of `model` take as long as the default generator did on the first seed.
 
     Both times are of finished stages, so an ablation that carries on gets the same answer.
     """
     settings, pace = stages.settings, f"pace_of_{name}"
-    timed = min(PACING_STEPS, settings["trainer"]["max_steps"] or settings["pgcddpm"]["steps"])
-    stages.train(pace, model, trainer={"max_steps": timed})
-    allowed, taken = (stages.metrics[each]["training_seconds"] for each in (f"pgcddpm-{settings['seed']}", pace))
+    timed = min(PACING_STEPS, settings.trainer.max_steps or settings.pgcddpm.steps)
+    stages.train(pace, model, trainer=replace(settings.trainer, max_steps=timed))
+    allowed, taken = (stages.metrics[each]["training_seconds"] for each in (f"pgcddpm-{settings.seed}", pace))
     return max(round(timed * allowed / taken), 1)
 
 
-def _report(stages: Stages) -> None:
-    process, records = stages.settings["process"], []
+def _report(stages: Stages[AblateCommand]) -> None:
+    process, records = stages.settings.process, []
 
     def table(caption: str, rows: Sequence[tuple[str, str, str]], keys: Sequence[str]) -> Table:
         lines = []

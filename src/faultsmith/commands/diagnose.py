@@ -10,7 +10,6 @@ import torch
 
 from faultsmith.commands.delivery import deliver
 from faultsmith.commands.reactor.tables import class_names, continues
-from faultsmith.config import Config
 from faultsmith.diagnosis.doubts import Doubts
 from faultsmith.diagnosis.loading import open_diagnoser
 from faultsmith.errors import NumericalError
@@ -19,18 +18,21 @@ from faultsmith.plants.start_up import exempt_rows
 from faultsmith.progress import progress
 from faultsmith.records.by_class import LARGEST_DRAW
 from faultsmith.records.windows import read_windows
+from faultsmith.settings.commands import DiagnoseCommand
+from faultsmith.settings.models import DiagnoserSettings
 from faultsmith.training import checkpoints
 
 log = logging.getLogger(__name__)
 
 
-def frames(settings: Config) -> Iterator[pd.DataFrame]:
+def frames(settings: DiagnoseCommand) -> Iterator[pd.DataFrame]:
     """Yield the verdicts in pieces. A run longer than the process's is judged window by window."""
-    checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.DIAGNOSER)
+    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.DIAGNOSER)
     process, diagnoser = checkpoint.process, open_diagnoser(checkpoint)
-    windows, values, _ = read_windows(process, settings["file"], diagnoser.names, settings["table"], shortest=1)
+    spec = checkpoint.model.as_a(DiagnoserSettings)
+    windows, values, _ = read_windows(process, settings.file, diagnoser.names, settings.table, shortest=1)
     labels, first, extrapolated = np.array(windows.labels, dtype=object), ~continues(process, windows), 0
-    doubts, exempt = Doubts(diagnoser, checkpoint.model["early"]), exempt_rows(process) * diagnoser.anywhere
+    doubts, exempt = Doubts(diagnoser, spec.early), exempt_rows(process) * diagnoser.anywhere
     # A long run's last few rows say little alone, so they get the rows before them, but not those that may be exempt.
     borrowed = np.zeros(len(labels), int)
     for index in np.flatnonzero(~first & (windows.lengths < process.rows)).tolist():
@@ -44,7 +46,7 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
             readings, firsts = values[part][..., diagnoser.columns], torch.from_numpy(first[part])
             steps, last = np.arange(process.rows), (windows.lengths + borrowed)[part, None] - 1
             window, row = np.nonzero(
-                (steps >= borrowed[part, None]) & (steps <= last) if settings["per_step"] else steps == last
+                (steps >= borrowed[part, None]) & (steps <= last) if settings.per_step else steps == last
             )
             rows, place = np.unique(row, return_inverse=True)
             verdict = diagnoser.judge(readings, firsts, torch.from_numpy(rows))
@@ -57,7 +59,7 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
                 "time": (windows.times[part][window] + process.dt * (row - borrowed[part][window])).round(9),
                 "rows": row + 1,
             }
-            for index, name in enumerate(["hazard", *process.conditions] if checkpoint.model["side_weight"] else []):
+            for index, name in enumerate(["hazard", *process.conditions] if spec.side_weight else []):
                 columns |= {f"{name}_estimate": mean[:, index].numpy(), f"{name}_sd": spread[:, index].numpy()}
             reasons = doubts.reasons(readings, firsts, window, row, sensors)
             extrapolated += (reasons != "").sum()
@@ -66,6 +68,6 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
         log.warning("%d verdicts are marked extrapolated; their column `reason` says why", extrapolated)
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: DiagnoseCommand, folder: Path) -> None:
     """Write the verdicts."""
     deliver(frames(settings), settings, folder, "verdicts.csv")

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ import torch
 from faultsmith.commands.delivery import deliver
 from faultsmith.commands.reactor.given import read_given
 from faultsmith.commands.reactor.tables import run_frames
-from faultsmith.config import Config
 from faultsmith.diffusion.generator import open_generator
 from faultsmith.errors import InputError
 from faultsmith.plants.hazard import CLASSES
@@ -20,6 +20,7 @@ from faultsmith.progress import progress
 from faultsmith.records.by_class import LARGEST_DRAW, classes_of, draw_by_class
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, stream
+from faultsmith.settings.commands import GenerateCommand
 from faultsmith.training import checkpoints
 
 log = logging.getLogger(__name__)
@@ -29,24 +30,24 @@ DEFAULT_RUNS = 512
 class Order:
     """What the user asked for, and a tally of what was drawn to meet it."""
 
-    def __init__(self, settings: Config) -> None:
+    def __init__(self, settings: GenerateCommand) -> None:
         self.settings = settings
-        self.checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.GENERATOR)
-        self.process, self.rng = self.checkpoint.process, stream(settings["seed"], "generate")
-        self.opening = settings["opening_rows"] if settings["opening"] else 0
+        self.checkpoint = checkpoints.load(settings.checkpoint, checkpoints.GENERATOR)
+        self.process, self.rng = self.checkpoint.process, stream(settings.seed, "generate")
+        self.opening = settings.opening_rows if settings.opening else 0
         self.given = read_given(self.process, settings)
-        self.count = settings["runs"] or len(self.given.names) or DEFAULT_RUNS
+        self.count = settings.runs or len(self.given.names) or DEFAULT_RUNS
         self.largest = max(LARGEST_DRAW * self.process.rows // max(map(len, self.given.runs)), 1)
-        sampler = settings["sampler"]
-        if sampler["physics"] is None and self.opening > 1:  # the network would carry on from the first row
-            sampler = sampler | {"physics": True}
+        sampler = settings.sampler
+        if sampler.physics is None and self.opening > 1:  # the network would carry on from the first row
+            sampler = replace(sampler, physics=True)
         self.generator = open_generator(self.checkpoint, sampler)
         self.seen = np.zeros(len(CLASSES), int)
 
     def draw(self, count: int) -> Runs:
         """Draw the next runs, taking the given ones in turn. Long ones come fewer at a time."""
         process, settings, count = self.process, self.settings, min(count, self.largest)
-        conditions = draw_conditions(process, settings["region"], count, self.rng, settings["conditions"])
+        conditions = draw_conditions(process, settings.region, count, self.rng, settings.conditions)
         source = (int(self.seen.sum()) + torch.arange(count)) % len(self.given.runs)
         given, lengths = self.given.take(source)
         runs = self.generator.sample(conditions, self.rng, given[:, : process.rows], self.opening)
@@ -55,7 +56,7 @@ class Order:
         inputs, slack = given[..., len(process.states) :], checkpoints.MARGIN * (high - low)
         unusual = ((inputs < low - slack) | (inputs > high + slack)).flatten(1).any(1)
         start_up = begins_like_start_up(process, given)
-        if not self.generator.settings["physics"]:  # the network has seen only start-ups
+        if not self.generator.settings.physics:  # the network has seen only start-ups
             unusual |= ~start_up
         notes = runs.notes | {"extrapolated": self.checkpoint.is_extrapolated(conditions) | unusual, "rows": lengths}
         if self.given.names:
@@ -72,11 +73,11 @@ class Order:
 
     def fill(self) -> Iterator[Runs]:
         """Yield exactly the runs ordered, or raise an error that says why there are too few."""
-        wanted = self.settings["severity"]
+        wanted = self.settings.severity
         if wanted is None:
             batches = self._unsorted()
         elif wanted in CLASSES:
-            limit = max(self.count * self.settings["draws_per_run"], LARGEST_DRAW)
+            limit = max(self.count * self.settings.draws_per_run, LARGEST_DRAW)
             order = [self.count * (name == wanted) for name in CLASSES]
             batches = draw_by_class(self.process, self.draw, order, limit)
         else:
@@ -95,13 +96,13 @@ class Order:
             )
         counts = self.generator.counts
         checks = f"{counts['corrected further']} corrected further, {counts['redrawn']} drawn again"
-        how = f"with physics: {checks}" if self.generator.settings["physics"] else "by the network alone"
+        how = f"with physics: {checks}" if self.generator.settings.physics else "by the network alone"
         log.info("Kept %d of %d runs drawn %s", done, counts["drawn"], how)
         if extrapolated:
             log.warning("%d runs lie beyond what the model was trained on, and are marked extrapolated", extrapolated)
 
 
-def frames(settings: Config) -> Iterator[pd.DataFrame]:
+def frames(settings: GenerateCommand) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
     order = Order(settings)
     names = np.array(order.given.names, dtype=object)
@@ -109,6 +110,6 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
         yield frame.assign(source=names[frame["source"]]) if order.given.names else frame
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: GenerateCommand, folder: Path) -> None:
     """Write the table."""
     deliver(frames(settings), settings, folder, "runs.csv")

@@ -6,6 +6,7 @@ A launcher may run the jobs in other processes or on other nodes, so each leaves
 import importlib
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,6 +20,8 @@ from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.files import read_json, write_json
 from faultsmith.ledger import absolute
 from faultsmith.messages import show_messages
+from faultsmith.settings.commands import Command, Tabulating
+from faultsmith.settings.training import TrainingSetup
 from faultsmith.training.folders import guard
 
 EXPLAINED = (FaultsmithError, OSError, *config.CONFIG_ERRORS)  # the failures that need no traceback
@@ -38,15 +41,15 @@ def task(command: str, launch_id: str, composed: DictConfig) -> float | None:
     launch = HydraConfig.get()
     folder = Path(launch.runtime.output_dir)
     if launch.mode != RunMode.MULTIRUN:
-        return _run(command, config.plain(composed), folder)
+        return _run(command, config.checked(command, composed), folder)
     show_messages()
     outcome = {"number": launch.job.num, "folder": str(folder), "overrides": list(launch.overrides.task), "error": None}
     try:
-        settings = config.plain(composed)
-        if settings.get("out"):
+        settings = config.checked(command, composed)
+        if isinstance(settings, Tabulating) and settings.out:
             raise InputError("every job of a sweep would overwrite out=; leave it out for a table in each folder")
-        if "logger" in settings:
-            settings["logger"]["group"] = settings["logger"].get("group") or folder.parent.name
+        if isinstance(settings, TrainingSetup):
+            settings = replace(settings, logger=settings.logger.grouped(folder.parent.name))
         return _run(command, settings, folder)
     except EXPLAINED as error:
         outcome["error"] = config.explain(error) if isinstance(error, config.CONFIG_ERRORS) else str(error)
@@ -62,7 +65,7 @@ def task(command: str, launch_id: str, composed: DictConfig) -> float | None:
         write_json(Path(launch.runtime.cwd, launch.sweep.dir, f".{launch_id}", f"{launch.job.num}.json"), outcome)
 
 
-def collect_sweep(launch_id: str) -> list[config.Config]:
+def collect_sweep(launch_id: str) -> list[dict[str, Any]]:
     """Return the outcomes of a sweep's jobs in their order, and remove their files."""
     if not SweepFolder.latest or not (folder := SweepFolder.latest / f".{launch_id}").exists():
         return []
@@ -71,7 +74,7 @@ def collect_sweep(launch_id: str) -> list[config.Config]:
     return outcomes
 
 
-def conclude_sweep(command: str, outcomes: list[config.Config]) -> None:
+def conclude_sweep(command: str, outcomes: list[dict[str, Any]]) -> None:
     """Compare the trainings that succeeded, and raise an error for the jobs that failed."""
     finished = {Path(outcome["folder"]): outcome["overrides"] for outcome in outcomes if not outcome["error"]}
     if finished and command == "train":
@@ -85,10 +88,10 @@ def conclude_sweep(command: str, outcomes: list[config.Config]) -> None:
         raise FaultsmithError("; ".join(f"job {', '.join(jobs)} failed: {cause}" for cause, jobs in causes.items()))
 
 
-def _run(command: str, settings: config.Config, folder: Path) -> float | None:
+def _run(command: str, settings: Command, folder: Path) -> float | None:
     with guard(folder, settings):
         importlib.import_module(f"faultsmith.commands.{command}").run(settings, folder)
-    if not (name := settings.get("optimized_metric")):
+    if not isinstance(settings, TrainingSetup) or not (name := settings.optimized_metric):
         return None
     if name not in (metrics := read_json(folder / "metrics.json")):
         raise InputError(f"optimized_metric={name} is not a key of {folder / 'metrics.json'}")

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from faultsmith.commands.delivery import deliver, destination
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import write_json
 from faultsmith.monitoring import events, timeline
@@ -19,25 +18,26 @@ from faultsmith.records.tables import Log
 from faultsmith.records.tags import LABEL, labels_of
 from faultsmith.records.writing import write_csv, write_table
 from faultsmith.reporting.report import write_report
+from faultsmith.settings.commands import MonitorCommand
 
 log = logging.getLogger(__name__)
 PACKED = 1024  # piped rows are joined when there are so many, to save memory
 
 
-def frames(settings: Config, folder: Path | None = None) -> Iterator[pd.DataFrame]:
+def frames(settings: MonitorCommand, folder: Path | None = None) -> Iterator[pd.DataFrame]:
     """Yield the verdicts. The events, the timeline and any scores go into `folder`."""
-    monitor = Monitor(settings["checkpoint"], settings["table"])
-    found = monitor.knowledge.tags.read(settings["file"], settings["table"])
+    monitor = Monitor(settings.checkpoint, settings.table)
+    found = monitor.knowledge.tags.read(settings.file, settings.table)
     verdicts = join(list(monitor.judge(found, ended=True)))
     yield (table := as_frame(verdicts, found))
     if folder:
         _sum_up(monitor, found, verdicts, table, settings, folder)
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: MonitorCommand, folder: Path) -> None:
     """Write the verdicts, the events and the timeline."""
     _destinations(settings, folder)
-    if settings["file"] == "-":
+    if settings.file == "-":
         _follow(settings, folder)
         return
     # The verdicts are safe on disk before anything is drawn.
@@ -45,9 +45,9 @@ def run(settings: Config, folder: Path) -> None:
     next(pieces, None)
 
 
-def _follow(settings: Config, folder: Path) -> None:
+def _follow(settings: MonitorCommand, folder: Path) -> None:
     """Answer each row of standard input at once, on standard output. Write the files when it ends or is stopped."""
-    monitor, parts, packed = Monitor(settings["checkpoint"], settings["table"]), list[Columns](), list[Columns]()
+    monitor, parts, packed = Monitor(settings.checkpoint, settings.table), list[Columns](), list[Columns]()
     try:
         for row in monitor.reader.decoded(sys.stdin.buffer):
             for note in row.notes:
@@ -75,7 +75,7 @@ def _follow(settings: Config, folder: Path) -> None:
         raise InputError("no row of readings arrived on standard input")
 
 
-def _destinations(settings: Config, folder: Path) -> tuple[Path, Path]:
+def _destinations(settings: MonitorCommand, folder: Path) -> tuple[Path, Path]:
     names = {"out": "verdicts.csv", "events": "events.csv", "page": "timeline.html"}
     paths = [destination(settings, key, folder / name) for key, name in names.items()]
     if len({path.resolve() for path in paths}) < len(paths):
@@ -86,7 +86,7 @@ def _destinations(settings: Config, folder: Path) -> tuple[Path, Path]:
 
 
 def _sum_up(
-    monitor: Monitor, found: Log, verdicts: Columns, table: pd.DataFrame, settings: Config, folder: Path
+    monitor: Monitor, found: Log, verdicts: Columns, table: pd.DataFrame, settings: MonitorCommand, folder: Path
 ) -> None:
     (listed, page), happened, scores = _destinations(settings, folder), events.events(table), None
     write_table(listed, [happened])
@@ -98,7 +98,7 @@ def _sum_up(
             "Against the labels: %s", ", ".join(f"{key.replace('_', ' ')} {value:.4g}" for key, value in main.items())
         )
     watched = timeline.Watched(monitor.knowledge, table, found.values, verdicts["expected"], verdicts["sd"])
-    name = "standard input" if settings["file"] == "-" else Path(str(settings["file"])).name
+    name = "standard input" if settings.file == "-" else Path(str(settings.file)).name
     write_report(page, f"Timeline of {name}", timeline.sections(watched, happened, scores))
     for what, rows in (
         ("a missing tag", verdicts["missing"] != ""),

@@ -1,6 +1,7 @@
 """The study of a monitor: a reactor under control, whose plant differs from the equations that the monitor is given."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ import pandas as pd
 from faultsmith import config
 from faultsmith.commands import monitor
 from faultsmith.commands.reactor.records import labelled_record
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import read_json
 from faultsmith.monitoring.report_text import by_fault, duration, percent, score_cells
@@ -17,6 +17,8 @@ from faultsmith.plants.plant import Plant, load_plant
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.report import Section, Table, write_report
 from faultsmith.seeds import derive_seed
+from faultsmith.settings.commands import CalibrateCommand, MonitorCommand
+from faultsmith.settings.studies import MonitorStudy
 from faultsmith.solving.compiled import Machine
 from faultsmith.training.stages import Stages
 
@@ -24,43 +26,42 @@ PROCESS = "wgs_loop"
 STAGES = {"monitor": "With equations and declared faults", "data_alone": "Healthy data alone"}
 
 
-def review(settings: Config) -> list[Path]:
+def review(stages: Stages[MonitorStudy]) -> list[Path]:
     """Refuse settings that the study would ignore. Return the files that it reads."""
-    if settings["process"]["name"] != "wgs" or settings["data"]["name"] != "simulated":
+    if stages.settings.process["name"] != "wgs" or stages.settings.data.name != "simulated":
         raise InputError("this study has its own plant; for yours, use faultsmith train model=monitor")
     return sorted((config.CONF / "examples").glob(f"{PROCESS}*.*"))
 
 
-def carry_out(stages: Stages) -> None:
+def carry_out(stages: Stages[MonitorStudy]) -> None:
     """Record the plant, train two monitors on its healthy record, and watch its faults."""
     settings, folder = stages.settings, stages.folder
-    described = config.load("simulate", [f"process={PROCESS}"])["process"]
-    changes = {key: described[key] | value for key, value in settings["hidden"].items() if key != "file"}
-    plant = load_plant(described | changes | {"file": str(config.CONF / "examples" / settings["hidden"]["file"])})
+    given = config.load("calibrate", [f"process={PROCESS}", "data.path=given"]).as_a(CalibrateCommand)
+    described = given.process
+    changes = {key: described[key] | value for key, value in settings.hidden.items() if key != "file"}
+    plant = load_plant(described | changes | {"file": str(config.CONF / "examples" / settings.hidden["file"])})
     machine, columns = Machine(plant), ["run", "time", *(tag.name for tag in plant.tags)]
-    rng = np.random.default_rng(derive_seed(settings["seed"], "healthy record"))
-    healthy = labelled_record(machine, 0, settings["records"]["healthy_rows"], rng)
+    rng = np.random.default_rng(derive_seed(settings.seed, "healthy record"))
+    healthy = labelled_record(machine, 0, settings.records.healthy_rows, rng)
     write_table(folder / "healthy.csv", [healthy[columns]])
     write_table(folder / "test.csv", (each[[*columns, "fault"]] for each in _test_records(machine, settings)))
 
-    data = {"name": "table", "path": str(folder / "healthy.csv")}
-    plans = [stages.plan(name, settings["monitor"], data=data) for name in STAGES]
-    plans[0].settings["process"], plans[1].settings["process"] = described, {"name": "none"}
-    stages.run([[plan] for plan in plans])
+    data, processes = replace(given.data, path=str(folder / "healthy.csv")), (described, {"name": "none"})
+    plans = zip(STAGES, processes, strict=True)
+    stages.run([[stages.plan(name, settings.monitor, data=data, process=process)] for name, process in plans])
+    watching = config.load("monitor", ["checkpoint=given", "file=given"]).as_a(MonitorCommand)
     for name in STAGES:
-        watching = config.load("monitor", ["checkpoint=given", "file=given"])
-        monitor.run(
-            watching | {"checkpoint": str(folder / name), "file": str(folder / "test.csv")}, folder / f"{name}_test"
-        )
+        test = replace(watching, checkpoint=str(folder / name), file=str(folder / "test.csv"))
+        monitor.run(test, folder / f"{name}_test")
         stages.metrics[f"{name}_test"] = read_json(folder / f"{name}_test" / "metrics.json")
     stages.write_metrics()
     write_report(folder / "report.html", "Watching a reactor under temperature control", _sections(stages, plant))
 
 
-def _test_records(machine: Machine, settings: Config) -> Iterator[pd.DataFrame]:
-    plant, rows, runs = machine.plant, settings["records"]["rows"], settings["records"]["runs"]
+def _test_records(machine: Machine, settings: MonitorStudy) -> Iterator[pd.DataFrame]:
+    plant, rows, runs = machine.plant, settings.records.rows, settings.records.runs
     for index, fault in enumerate([*plant.faults.values(), None, None, None] * runs):
-        rng = np.random.default_rng(derive_seed(settings["seed"], f"test record {index}"))
+        rng = np.random.default_rng(derive_seed(settings.seed, f"test record {index}"))
         onset, ramp = (
             plant.dt * rng.integers(rows // 4, 2 * rows // 5),
             plant.dt * rng.choice([0, rng.uniform(0, rows / 3)]),
@@ -68,8 +69,8 @@ def _test_records(machine: Machine, settings: Config) -> Iterator[pd.DataFrame]:
         yield labelled_record(machine, index, rows, rng, True, fault, fault.draw_size(rng) if fault else 0, onset, ramp)
 
 
-def _sections(stages: Stages, plant: Plant) -> list[Section]:
-    records, unit, undeclared = stages.settings["records"], plant.time_unit, list(stages.settings["hidden"]["faults"])
+def _sections(stages: Stages[MonitorStudy], plant: Plant) -> list[Section]:
+    records, unit, undeclared = stages.settings.records, plant.time_unit, list(stages.settings.hidden["faults"])
     scores = {label: stages.metrics[f"{name}_test"] for name, label in STAGES.items()}
     rows = [
         [
@@ -91,11 +92,11 @@ def _sections(stages: Stages, plant: Plant) -> list[Section]:
         "Called unknown",
     ]
     setting = (
-        f"Each monitor learned from {duration(records['healthy_rows'] * plant.dt, unit)} of healthy operation, and "
+        f"Each monitor learned from {duration(records.healthy_rows * plant.dt, unit)} of healthy operation, and "
         "saw no fault. "
         "The plant's catalyst is inhibited by CO2, its jacket lags and depends on the flow, and it loses heat: the "
         "equations have none of that. "
-        f"The figures are of {records['runs']} new records of each fault, as steps and ramps, on that plant, which is "
+        f"The figures are of {records.runs} new records of each fault, as steps and ramps, on that plant, which is "
         "our own simulator. "
         f"No monitor was told of {' or '.join(undeclared)}."
     )

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from faultsmith.commands.delivery import deliver
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.description.expressions import Quantities
 from faultsmith.flowsheet.description.sheets import narrowed
@@ -17,26 +16,26 @@ from faultsmith.flowsheet.simulator.search import Goal, search, verify
 from faultsmith.flowsheet.simulator.steady_state import causes
 from faultsmith.flowsheet.tables import named_points
 from faultsmith.flowsheet.trained import Predictor
+from faultsmith.settings.commands import OptimizeCommand
 from faultsmith.training import checkpoints
 
 log = logging.getLogger(__name__)
 MOST_TRIALS = 2_000_000
 
 
-def frames(settings: Config) -> Iterator[pd.DataFrame]:
+def frames(settings: OptimizeCommand) -> Iterator[pd.DataFrame]:
     """Yield a row for each winner. All its figures but `surrogate_objective` are the simulator's."""
-    if (settings["minimize"] is None) == (settings["maximize"] is None):
+    if not (aim := settings.minimize or settings.maximize) or (settings.minimize and settings.maximize):
         raise InputError("give one of minimize=... and maximize=..., as in 'maximize=PROD.H2_flow / CH4.flow'")
-    if settings["population"] * settings["generations"] > MOST_TRIALS:
+    if settings.population * settings.generations > MOST_TRIALS:
         raise InputError(f"population times generations may be at most {MOST_TRIALS:,}")
     library("cantera")
-    key, sense = ("maximize", -1) if settings["minimize"] is None else ("minimize", 1)
-    goal = Goal(settings[key], sense, settings["constraints"])
-    checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.SURROGATE)
-    predictor = Predictor(checkpoint, settings["flowsheet"])
+    goal = Goal(aim, 1 if settings.minimize else -1, settings.constraints)
+    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.SURROGATE)
+    predictor = Predictor(checkpoint, settings.flowsheet)
     sheet = predictor.sheet
-    candidates = search(sheet, predictor, goal, narrowed(sheet, settings["conditions"]), settings, settings["seed"])
-    winners, failed = verify(sheet, candidates, goal, settings["winners"])
+    candidates = search(sheet, predictor, goal, narrowed(sheet, settings.conditions), settings, settings.seed)
+    winners, failed = verify(sheet, candidates, goal, settings.winners)
     objective, hoped = winners.value(goal.objective), Quantities(sheet, winners.points, predictor(winners.points))
     log.info(
         "The simulator confirmed %d of %d candidates. %s",
@@ -62,6 +61,6 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
     yield pd.DataFrame(columns | named_points(sheet, winners.points))
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: OptimizeCommand, folder: Path) -> None:
     """Write the winners."""
     deliver(frames(settings), settings, folder, "winners.csv")

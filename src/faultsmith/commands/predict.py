@@ -7,16 +7,16 @@ import pandas as pd
 
 from faultsmith.commands.delivery import deliver
 from faultsmith.commands.families import family_module
-from faultsmith.config import Config
+from faultsmith.settings.commands import PredictCommand
 from faultsmith.training import checkpoints
 
 
-def frames(settings: Config, folder: Path | None = None) -> Iterator[pd.DataFrame]:
+def frames(settings: PredictCommand, folder: Path | None = None) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces. What else a model can show goes into `folder`."""
-    checkpoint = checkpoints.load(settings["checkpoint"], checkpoints.DYNAMICS, checkpoints.SURROGATE)
+    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.DYNAMICS, checkpoints.SURROGATE)
     return family_module(checkpoint.about["process"], "predict").frames(checkpoint, settings, folder)
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: PredictCommand, folder: Path) -> None:
     """Write the table."""
     deliver(frames(settings, folder), settings, folder, "predictions.csv")

@@ -13,26 +13,26 @@ from faultsmith.calibration.history import History, read_history
 from faultsmith.calibration.replay import Change, replay
 from faultsmith.calibration.stored import open_plant
 from faultsmith.commands.delivery import deliver
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.plants.channels import is_number
 from faultsmith.plants.faults import HEALTHY
 from faultsmith.plants.plant import Plant
 from faultsmith.reporting.report import number
+from faultsmith.settings.commands import ReplayCommand
 
 log = logging.getLogger(__name__)
 
 
-def frames(settings: Config) -> Iterator[pd.DataFrame]:
+def frames(settings: ReplayCommand) -> Iterator[pd.DataFrame]:
     """Yield a run at a time, and then log the errors."""
-    plant = open_plant(settings["checkpoint"])
-    history, found = read_history(plant, settings["file"], settings["table"], every_sensor=False)
+    plant = open_plant(settings.checkpoint)
+    history, found = read_history(plant, settings.file, settings.table, every_sensor=False)
     change, stamps = _change(plant, history, settings), found.written_times()
     changed, controlled = bool(change.fault or change.conditions), [each.output for each in plant.controllers]
     predicted = [each for each in plant.channels if each not in plant.inputs or each.name in controlled]
     compared = [each for each in predicted if each.name in found.names and not changed]
     sums = np.zeros((3, len(compared)))
-    runs = replay(plant, history, settings["opening_rows"], change, settings["seed"])
+    runs = replay(plant, history, settings.opening_rows, change, settings.seed)
     for label, run in zip(found.labels, runs, strict=True):
         columns: dict[str, Any] = {"run": label, "time": stamps[run.rows]}
         columns |= zip(plant.names, run.values.T, strict=True)
@@ -62,26 +62,23 @@ def frames(settings: Config) -> Iterator[pd.DataFrame]:
             )
 
 
-def _change(plant: Plant, history: History, settings: Config) -> Change:
-    fault, spans = plant.fault(settings["fault"]), plant.spec["conditions"]
-    for key in ("size", "onset", "ramp"):
-        if settings[key] is not None and not (fault and is_number(settings[key])):
-            raise InputError(f"{key} must be a number, not {settings[key]!r}" if fault else f"{key}= needs fault=NAME")
-    for name, value in settings["conditions"].items():
+def _change(plant: Plant, history: History, settings: ReplayCommand) -> Change:
+    fault, spans = plant.fault(settings.fault), plant.spec["conditions"]
+    for name, value in settings.conditions.items():
         if name not in spans:
             raise InputError(f"unknown condition {name!r}; the process has {', '.join(spans) or 'none'}")
         if not (is_number(value) and np.min(spans[name]) <= value <= np.max(spans[name])):
             raise InputError(f"conditions.{name} must be a number within {spans[name]}, not {value!r}")
-    if not 0 <= (settings["onset"] or 0) <= history.times.max():
+    if not 0 <= (settings.onset or 0) <= history.times.max():
         raise InputError(
-            f"onset={settings['onset']:g} lies outside the record, 0 to {history.times.max():g} {plant.time_unit}"
+            f"onset={settings.onset:g} lies outside the record, 0 to {history.times.max():g} {plant.time_unit}"
         )
     if np.diff(history.drivers[:, len(plant.inputs) :], axis=0)[~history.fresh[1:]].any():
         log.warning("Conditions change within a run; their means are used")
-    size = 0.0 if not fault else np.mean(fault.size) if settings["size"] is None else fault.checked(settings["size"])
-    return Change(settings["conditions"], fault, float(size), settings["onset"], settings["ramp"] or 0.0)
+    size = 0.0 if not fault else np.mean(fault.size) if settings.size is None else fault.checked(settings.size)
+    return Change(settings.conditions, fault, float(size), settings.onset, settings.ramp or 0.0)
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: ReplayCommand, folder: Path) -> None:
     """Write the table."""
     deliver(frames(settings), settings, folder, "replayed.csv")

@@ -8,22 +8,20 @@ import pandas as pd
 
 from faultsmith.commands.delivery import deliver
 from faultsmith.commands.families import family_module
-from faultsmith.config import Config
-
-DEFAULT_RUNS = 130
+from faultsmith.settings.commands import SimulateCommand
 
 
-def frames(settings: Config) -> Iterator[pd.DataFrame]:
+def frames(settings: SimulateCommand) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
     if _wants_records(settings):
         return importlib.import_module("faultsmith.commands.reactor.records").frames(settings)
-    return family_module(settings["process"], "simulate").frames(settings | {"runs": settings["runs"] or DEFAULT_RUNS})
+    return family_module(settings.process, "simulate").frames(settings)
 
 
-def _wants_records(settings: Config) -> bool:
+def _wants_records(settings: SimulateCommand) -> bool:
     """Whether to run the plant as it is operated, and not short runs from a start-up that are classed by hazard."""
-    process = settings["process"]
-    if any(settings[key] is not None for key in ("rows", "fault", "size", "onset", "ramp")):
+    process = settings.process
+    if settings.rows or settings.fault is not None:
         return True
     if any(process.get(key) for key in ("outputs", "disturbances", "controllers", "delays", "faults")):
         return True
@@ -31,6 +29,6 @@ def _wants_records(settings: Config) -> bool:
     return "programs" in recorded and "hazard" not in recorded["programs"]
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: SimulateCommand, folder: Path) -> None:
     """Write the table."""
     deliver(frames(settings), settings, folder, "runs.csv")

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from faultsmith.config import Config
 from faultsmith.diffusion.generator import open_generator
 from faultsmith.plants.hazard import CLASSES, class_counts
 from faultsmith.plants.loading import build_process
@@ -19,6 +18,7 @@ from faultsmith.progress import progress
 from faultsmith.records.by_class import LARGEST_DRAW, draw_by_class
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
+from faultsmith.settings.commands import SamplerSettings
 from faultsmith.training.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,9 @@ def solve_by_class(spec: str, seed: int, purpose: str, regions: tuple[str, ...],
 _GENERATED: dict[str, Runs] = {}
 
 
-def generate_by_class(checkpoint: Checkpoint, sampler: Config, process: Process, seed: int, *order: Any) -> Runs:
+def generate_by_class(
+    checkpoint: Checkpoint, sampler: SamplerSettings, process: Process, seed: int, *order: Any
+) -> Runs:
     """As `collect`, from a generator. The latest runs are kept, since a study's diagnosers ask for the same."""
     weights = b"".join(weight.numpy().tobytes() for weight in checkpoint.weights.values())
     asked = checkpoint.about["process"], checkpoint.model, sampler, process.spec, seed, order

@@ -1,8 +1,5 @@
 """The GRU diagnoser as a LightningModule, and its batches."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -16,6 +13,7 @@ from faultsmith.plants.hazard import CLASSES
 from faultsmith.plants.process import Process
 from faultsmith.records.by_class import scores_of
 from faultsmith.records.runs import Runs
+from faultsmith.settings.models import DiagnoserSettings
 from faultsmith.training.learner import Learner
 
 EARLY_ROWS = 4  # drawn at each step, beside the last row
@@ -36,10 +34,11 @@ class GRUModule(Learner):
     """Learns each window's class, score and conditions from what its sensors would show."""
 
     network: Diagnoser
+    spec: DiagnoserSettings
     noise: Tensor
     columns: Tensor
 
-    def __init__(self, process: Process, spec: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, process: Process, spec: DiagnoserSettings, seed: int) -> None:
         super().__init__(spec, seed)
         self.network = build_diagnoser(process, spec)
         self.register_buffer("columns", torch.tensor(self.network.columns), persistent=False)
@@ -50,10 +49,10 @@ class GRUModule(Learner):
     ) -> dict[str, Tensor]:
         network, readings = self.network, values.index_select(2, self.columns)
         noise = sensor_noise(self.noise, network.std)
-        if self.spec["noise"]:
+        if self.spec.noise:
             readings = readings + _loudness(readings) * noise * torch.randn_like(readings)
         # A warning is won or lost in the first rows, so they are drawn more often.
-        drawn = (network.rows - 1) * torch.rand(EARLY_ROWS * self.spec["early"], device=self.device) ** 1.5
+        drawn = (network.rows - 1) * torch.rand(EARLY_ROWS * self.spec.early, device=self.device) ** 1.5
         rows = functional.pad(drawn.long(), (1, 0), value=network.rows - 1)
         if not isinstance(network, WindowGRU):
             return self._verdict_losses(network(readings, first, rows), targets, rows >= changed[:, None])
@@ -91,7 +90,7 @@ class GRUModule(Learner):
             "hazard": _balance(score * (spread[..., 0].detach() / SHARP).clamp(max=1).sqrt()),
             "cause": _balance(in_force * causes.sum(2) / max(causes.shape[2], 1)),
         }
-        return terms | {"loss": terms["class"] + self.spec["side_weight"] * (terms["hazard"] + terms["cause"])}
+        return terms | {"loss": terms["class"] + self.spec.side_weight * (terms["hazard"] + terms["cause"])}
 
     def _labels(self, targets: Tensor) -> Tensor:
         return torch.bucketize(targets[:, 0].contiguous(), self.network.edges, right=True)

@@ -1,7 +1,6 @@
 """What every diagnoser has. Each is causal: a row's verdict depends on that row and those before it."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 from faultsmith.errors import InputError
 from faultsmith.plants.hazard import thresholds
 from faultsmith.plants.process import Process
+from faultsmith.settings.models import DiagnoserSettings
 
 BATCH = 256
 LOGISTIC = 1.8  # the slope of a logistic distribution whose standard deviation is 1
@@ -34,13 +34,13 @@ class Diagnoser(nn.Module):
     target_std: Tensor
     edges: Tensor
 
-    def __init__(self, process: Process, spec: Mapping[str, Any]) -> None:
+    def __init__(self, process: Process, spec: DiagnoserSettings) -> None:
         super().__init__()
-        self.names = spec["channels"] or process.measured
-        if not isinstance(self.names, list) or not all(name in process.measured for name in self.names):
+        self.names = spec.channels or process.measured
+        if not all(name in process.measured for name in self.names):
             raise InputError(f"model.channels must be a list from {', '.join(process.measured)}, not {self.names!r}")
         self.process, self.columns = process, [process.names.index(name) for name in self.names]
-        self.rows, self.ordinal, self.anywhere = process.rows, bool(spec["side_weight"]), spec["anywhere"]
+        self.rows, self.ordinal, self.anywhere = process.rows, bool(spec.side_weight), spec.anywhere
         channels, targets = len(self.names), 1 + len(process.conditions)
         self.register_buffer("edges", torch.tensor(thresholds(process)), persistent=False)
         self.register_buffer("mean", torch.zeros(channels))

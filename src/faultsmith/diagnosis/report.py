@@ -47,8 +47,8 @@ class DiagnosisReport:
 
     def __init__(self, stages: Stages, plant: Source) -> None:
         self.figure, self.metrics, self.process = stages.figure, stages.metrics, plant.process
-        self.sizes = stages.settings["data"]["per_class"]
-        self.published = {} if plant.calibration else stages.settings.get("published", {})
+        self.sizes = plant.data.per_class
+        self.published = {} if plant.calibration else stages.settings.published
         self.labels = {stage: label for stage, label in DIAGNOSERS.items() if stage in self.metrics}
 
     def headline(self) -> str:
@@ -69,7 +69,7 @@ class DiagnosisReport:
             counts = [int(self.metrics[stage][f"train/runs_{name}"]) for name in CLASSES]
             paper = self.published.get("counts", {}).get(stage)
             rows.append([label, *_beside([*counts, sum(counts)], paper and [*paper, sum(paper)], "d")])
-        observed, wanted = self.metrics["gru_case1"]["train/runs_disaster"], self.sizes["observed"]
+        observed, wanted = self.metrics["gru_case1"]["train/runs_disaster"], self.sizes.observed
         shortfalls = [
             f"{name} gave too few disasters: {found:.0f} of the {wanted} asked for."
             for stage, name in (("gru_case2", "Pg-CDDPM"), ("gru_case3", "C-DDPM"))
@@ -98,9 +98,7 @@ class DiagnosisReport:
         columns |= {"errors, mixed, noisy": "mixed_noisy/errors", "calibration error, mixed": "mixed/calibration_error"}
         if "held_out/errors" in self.metrics["gru"]:
             columns["errors, held-out runs"] = "held_out/errors"
-        section = Section(
-            "Diagnosis", [TEST_METHOD.format(self.sizes["test"], ", ".join(self.process.spec["sensors"]))]
-        )
+        section = Section("Diagnosis", [TEST_METHOD.format(self.sizes.test, ", ".join(self.process.spec["sensors"]))])
         guided, plain = (self.metrics[stage]["split/macro_f1"] for stage in ("gru_case2", "gru_case3"))
         if plain >= guided - 0.01:
             section.parts.append(

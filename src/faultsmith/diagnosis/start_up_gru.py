@@ -1,14 +1,12 @@
 """The diagnoser of start-ups alone, as in the paper's cases."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from faultsmith.diagnosis.network import Diagnoser, Verdict
 from faultsmith.plants.hazard import CLASSES
 from faultsmith.plants.process import Process
+from faultsmith.settings.models import DiagnoserSettings
 
 HIDDEN = 64
 
@@ -16,15 +14,15 @@ HIDDEN = 64
 class StartUpGRU(Diagnoser):
     """A GRU that steps through every row. It takes every run for a start-up, and every sensor for sound."""
 
-    def __init__(self, process: Process, spec: Mapping[str, Any]) -> None:
+    def __init__(self, process: Process, spec: DiagnoserSettings) -> None:
         super().__init__(process, spec)
-        channels, width, self.pooling = len(self.names), spec["width"], spec["pooling"]
+        channels, width, self.pooling = len(self.names), spec.width, spec.pooling
         if self.pooling:
             self.features = nn.Sequential(nn.Linear(2 * channels + 1, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, width))
             hidden = [nn.Linear(3 * width + 4 * channels + 1, HIDDEN), nn.SiLU(), nn.Linear(HIDDEN, HIDDEN), nn.SiLU()]
         else:
             hidden = [nn.Linear(width, HIDDEN), nn.ReLU()]
-        self.gru = nn.GRU(width if self.pooling else channels, width, spec["layers"], batch_first=True)
+        self.gru = nn.GRU(width if self.pooling else channels, width, spec.layers, batch_first=True)
         self.head = nn.Sequential(*hidden, nn.Linear(HIDDEN, len(CLASSES) + 2 * len(self.target_mean)))
 
     def forward(self, readings: Tensor, first: Tensor, rows: Tensor) -> Verdict:

@@ -1,8 +1,7 @@
 """The diagnoser of windows from anywhere in a record."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +11,7 @@ from faultsmith.diagnosis.network import Diagnoser, Verdict
 from faultsmith.diagnosis.sensors import KINDS, sensor_noise
 from faultsmith.plants.hazard import CLASSES, both_scores
 from faultsmith.plants.process import Process
+from faultsmith.settings.models import DiagnoserSettings
 
 FEATURES, HIDDEN, HEAD = 32, 64, 96
 UNSEEN_WIDTH = 4  # further units of the GRU for each channel that it must track without seeing
@@ -43,14 +43,14 @@ class WindowGRU(Diagnoser):
     places: Tensor
     bounds: Tensor
 
-    def __init__(self, process: Process, spec: Mapping[str, Any]) -> None:
+    def __init__(self, process: Process, spec: DiagnoserSettings) -> None:
         super().__init__(process, spec)
         seen, targets = len(self.names), len(self.target_mean)
-        width = spec["width"] + UNSEEN_WIDTH * (len(process.names) - seen)
+        width = spec.width + UNSEEN_WIDTH * (len(process.names) - seen)
         self.outputs = [len(CLASSES), targets, targets, 1 + len(KINDS) * seen, 1]
         self.hidden = nn.Sequential(nn.Linear(4 * seen + 2, HIDDEN), nn.Hardswish())
         self.features = nn.Linear(HIDDEN, FEATURES)
-        self.gru = nn.GRU(FEATURES, width, spec["layers"], batch_first=True)
+        self.gru = nn.GRU(FEATURES, width, spec.layers, batch_first=True)
         self.tracker = nn.Linear(width, len(process.names))
         self.head = nn.Sequential(
             nn.Linear(3 * width + 2 * FEATURES + 8 * seen + 5, HEAD),

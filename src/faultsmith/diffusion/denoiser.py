@@ -1,8 +1,5 @@
 """The network with its scaling, schedule and stages: everything that defines a trained generator."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +7,7 @@ from faultsmith.diffusion.schedule import build_schedule
 from faultsmith.diffusion.unet import UNet
 from faultsmith.errors import InputError
 from faultsmith.plants.process import Process
+from faultsmith.settings.models import CddpmSettings
 
 EDGE = 1e-4  # of a range, kept clear at each end, where the probit is infinite
 
@@ -30,15 +28,15 @@ class Denoiser(nn.Module):
     stage_of: Tensor
     hold_average: Tensor
 
-    def __init__(self, process: Process, spec: Mapping[str, Any]) -> None:
+    def __init__(self, process: Process, spec: CddpmSettings) -> None:
         super().__init__()
         self.states, channels, rows = len(process.states), len(process.channels), process.rows
-        self.prediction = spec["prediction"]
-        if self.prediction == "noise" and spec["schedule"]["name"] == "cosine":
+        self.prediction = spec.prediction
+        if self.prediction == "noise" and spec.schedule.name == "cosine":
             raise InputError("model.prediction=noise needs model.schedule.name=linear: cosine ends with no signal")
-        self.schedule = build_schedule(spec["schedule"])
-        self.stages = 2 if spec["drivers_first"] else 1
-        self.network = UNet(channels, self.states, len(process.conditions), rows, spec["widths"], spec["memory"])
+        self.schedule = build_schedule(spec.schedule)
+        self.stages = 2 if spec.drivers_first else 1
+        self.network = UNet(channels, self.states, len(process.conditions), rows, spec.widths, spec.memory)
 
         self.register_buffer("mean", torch.zeros(rows, channels))
         self.register_buffer("std", torch.ones(rows, channels))

@@ -1,8 +1,6 @@
 """Draw runs from a trained denoiser."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +11,8 @@ from faultsmith.diffusion.samplers import SAMPLERS, USUAL_STEPS
 from faultsmith.errors import NumericalError
 from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
+from faultsmith.settings.commands import SamplerSettings
+from faultsmith.settings.models import CddpmSettings, Sampling
 from faultsmith.solving.residual import replay_rmse
 from faultsmith.solving.solve import solve
 from faultsmith.training.checkpoints import Checkpoint
@@ -25,12 +25,9 @@ MOST_REDRAWN = 0.01  # beyond this share, redrawing could thin out the runs that
 
 
 class Generator:
-    """Samples runs. `settings` holds the sampler's method, steps, physics and tolerance.
+    """Samples runs. `counts` tallies the runs drawn, those corrected further and those drawn again."""
 
-    `counts` tallies the runs drawn, those corrected further and those drawn again.
-    """
-
-    def __init__(self, process: Process, denoiser: Denoiser, settings: Mapping[str, Any]) -> None:
+    def __init__(self, process: Process, denoiser: Denoiser, settings: Sampling) -> None:
         self.process, self.denoiser, self.settings = process, denoiser.eval(), settings
         self.spread = denoiser.std[-1, : denoiser.states].cpu()
         self.counts: Counter[str] = Counter()
@@ -46,16 +43,16 @@ class Generator:
         guide = Guide(self.process, conditions, given, opening)
         values, residual = self._draw(guide, rng)
         self.counts["drawn"] += len(values)
-        if self.settings["physics"]:
+        if self.settings.physics:
             for _ in range(REDRAWS):
-                failed = ~(residual <= self.settings["tolerance"])
+                failed = ~(residual <= self.settings.tolerance)
                 if not 0 < failed.sum() <= max(MOST_REDRAWN * len(values), 1):
                     break
                 self.counts["redrawn"] += int(failed.sum())
                 values[failed], residual[failed] = self._draw(guide[failed], rng)
-            if failures := int((~(residual <= self.settings["tolerance"])).sum()):
+            if failures := int((~(residual <= self.settings.tolerance)).sum()):
                 raise NumericalError(
-                    f"{failures} of {len(values)} runs miss sampler.tolerance={self.settings['tolerance']:g} "
+                    f"{failures} of {len(values)} runs miss sampler.tolerance={self.settings.tolerance:g} "
                     "however they are corrected"
                 )
         if not values.isfinite().all():
@@ -89,10 +86,10 @@ class Generator:
         for stage in range(self.denoiser.stages):
             values = self._reverse(values, stage, guide, rng)
         residual = guide.residual(values, self.spread)
-        if self.settings["physics"]:
-            self.counts["corrected further"] += int((~(residual <= self.settings["tolerance"])).sum())
+        if self.settings.physics:
+            self.counts["corrected further"] += int((~(residual <= self.settings.tolerance)).sum())
             for tighten in TIGHTENINGS:
-                failed = ~(residual <= self.settings["tolerance"])
+                failed = ~(residual <= self.settings.tolerance)
                 if failed.any():
                     values[failed] = guide[failed].project(values[failed], tighten)
                     residual[failed] = guide[failed].residual(values[failed], self.spread, tighten)
@@ -100,8 +97,8 @@ class Generator:
 
     def _reverse(self, values: Tensor, stage: int, guide: Guide, rng: torch.Generator) -> Tensor:
         """Run one stage's reverse diffusion, correcting the predicted clean run at every step."""
-        denoiser, steps, device = self.denoiser, self.settings["steps"], self.denoiser.mean.device
-        projected = self.settings["physics"] and stage == denoiser.stages - 1
+        denoiser, steps, device = self.denoiser, self.settings.steps, self.denoiser.mean.device
+        projected = self.settings.physics and stage == denoiser.stages - 1
         if stage:
             # With the drivers settled, one projection lands on the solution and further steps would repeat it.
             steps = 1 if projected else -(-steps // STEPS_PER_STATE_STEP)
@@ -120,14 +117,19 @@ class Generator:
         def noise() -> Tensor:
             return denoiser.tie(torch.randn(values.shape, generator=rng).to(device))
 
-        clean = SAMPLERS[self.settings["method"]](denoise, denoiser.schedule, noise, steps)
+        clean = SAMPLERS[self.settings.method](denoise, denoiser.schedule, noise, steps)
         values = denoiser.decode(clean, stage).cpu().double()
         return guide.limit(values) if projected else guide.pin(self.process.snap(values))
 
 
-def open_generator(checkpoint: Checkpoint, sampler: Mapping[str, Any]) -> Generator:
+def open_generator(checkpoint: Checkpoint, asked: SamplerSettings) -> Generator:
     """Build a checkpoint's generator. Sampler settings that are null take the model's own."""
-    own, asked = checkpoint.model["sampler"], {key: value for key, value in sampler.items() if value is not None}
-    method = asked.get("method", own["method"])
-    settings = own | ({} if method == own["method"] else {"steps": USUAL_STEPS[method]}) | asked
-    return Generator(checkpoint.process, checkpoint.fill(Denoiser(checkpoint.process, checkpoint.model)), settings)
+    spec = checkpoint.model.as_a(CddpmSettings)
+    own, method = spec.sampler, asked.method or spec.sampler.method
+    settings = Sampling(
+        method=method,
+        steps=asked.steps or (own.steps if method == own.method else USUAL_STEPS[method]),
+        physics=own.physics if asked.physics is None else asked.physics,
+        tolerance=asked.tolerance,
+    )
+    return Generator(checkpoint.process, checkpoint.fill(Denoiser(checkpoint.process, spec)), settings)

@@ -1,5 +1,6 @@
 """The training job of a generator: its runs, its module and its scores."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -7,7 +8,6 @@ from torch import Tensor
 
 from faultsmith.calibration.job import PlantJob
 from faultsmith.calibration.source import Source, bounding_box
-from faultsmith.config import Config
 from faultsmith.diffusion import figures
 from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.diffusion.generator import Generator, open_generator
@@ -18,6 +18,8 @@ from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
 from faultsmith.reporting import run_figures
 from faultsmith.reporting.intervals import prefixed
+from faultsmith.settings.models import CddpmSettings, PgCddpmSettings
+from faultsmith.settings.training import TrainCommand
 from faultsmith.training.checkpoints import GENERATOR, Checkpoint, save_tensors
 from faultsmith.training.job import Scores
 
@@ -26,7 +28,7 @@ WITH_PHYSICS = "with_physics/"  # before the keys of runs corrected while sampli
 
 def probe_conditions(plant: Source) -> dict[str, Tensor]:
     """Return the conditions (run, condition) at which generators are scored, by probe."""
-    process, rng, count = plant.process, stream(plant.seed, "probes"), plant.data["scored_runs"]
+    process, rng, count = plant.process, stream(plant.seed, "probes"), plant.data.scored_runs
     return {name: draw_conditions(process, "rare", count, rng, box) for name, box in process.spec["probes"].items()}
 
 
@@ -43,20 +45,20 @@ def score_simulators(plant: Source) -> dict[str, dict[str, float]]:
     return scores
 
 
-class GeneratorJob(PlantJob):
+class GeneratorJob(PlantJob[CddpmSettings]):
     """Trains C-DDPM or Pg-CDDPM on the plant's observed runs."""
 
     role, network, structure = GENERATOR, Denoiser, "widths memory drivers_first prediction schedule"
     module: CDDPM
 
-    def __init__(self, settings: Config, folder: Path) -> None:
+    def __init__(self, settings: TrainCommand[CddpmSettings], folder: Path) -> None:
         super().__init__(settings, folder)
-        if "physics_weight" in self.spec:
-            self.module = PgCDDPM(self.process, self.spec, settings["seed"], settings["data"]["collocation_runs"])
+        if isinstance(self.spec, PgCddpmSettings):
+            self.module = PgCDDPM(self.process, self.spec, settings.seed, self.plant.data.collocation_runs)
         else:
-            self.module = CDDPM(self.process, self.spec, settings["seed"])
+            self.module = CDDPM(self.process, self.spec, settings.seed)
         self.probes = probe_conditions(self.plant)
-        self.serve(self.plant.runs, self.coverage)
+        self.serve(self.plant.runs, self.coverage, self.spec.batch_size)
         self.module.prepare(self.train)
 
     def coverage(self, train: Runs) -> Tensor:
@@ -68,9 +70,9 @@ class GeneratorJob(PlantJob):
 
     def score(self, checkpoint: Checkpoint, folder: Path) -> Scores:
         """Score the network alone at each probe and on the test runs, and corrected sampling apart from those."""
-        truth, seed, sampler = self.plant.truth, self.settings["seed"], self.settings["sampler"]
-        modes = {"": open_generator(checkpoint, sampler | {"physics": False})}
-        if (default := open_generator(checkpoint, sampler)).settings["physics"]:
+        truth, seed, sampler = self.plant.truth, self.settings.seed, self.settings.sampler
+        modes = {"": open_generator(checkpoint, replace(sampler, physics=False))}
+        if (default := open_generator(checkpoint, sampler)).settings.physics:
             modes[WITH_PHYSICS] = default
         metrics: dict[str, float] = {}
         drawn, kept = {}, {}
@@ -109,6 +111,6 @@ class GeneratorJob(PlantJob):
         given = self.process.limited(readings)
         given[:, 1:, : len(self.process.states)] = torch.nan
         for mode, generator in modes.items():
-            runs = generator.sample(test.conditions, stream(self.settings["seed"], "generated test"), given, opening=1)
+            runs = generator.sample(test.conditions, stream(self.settings.seed, "generated test"), given, opening=1)
             metrics |= prefixed(f"{mode}test", replay_scores(self.process, Replayed(runs, readings)))
         return metrics

@@ -1,7 +1,6 @@
 """C-DDPM and Pg-CDDPM as LightningModules."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from faultsmith.diffusion.denoiser import Denoiser
 from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, draw_drivers, simulate_region, stream
+from faultsmith.settings.models import CddpmSettings, PgCddpmSettings
 from faultsmith.solving.residual import carried_defects, row_defects
 from faultsmith.training.learner import Learner
 
@@ -24,8 +24,9 @@ class CDDPM(Learner):
     """A conditional denoising diffusion model that learns from the observed runs alone."""
 
     network: Denoiser
+    spec: CddpmSettings
 
-    def __init__(self, process: Process, spec: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, process: Process, spec: CddpmSettings, seed: int) -> None:
         super().__init__(spec, seed)
         self.process = process
         self.network = Denoiser(process, spec)
@@ -54,7 +55,7 @@ class CDDPM(Learner):
             target = aim(clean, predicted.detach()) if aim and stage == network.stages - 1 else clean
             errors = (predicted - target) * current
             squares = squares + (errors * alpha / sigma if network.prediction == "noise" else errors).square()
-        if knee := self.spec["robust"]:
+        if knee := self.spec.robust:
             states = squares[..., : network.states].mean(2)
             drivers = (
                 squares[..., network.states :].mean(1).sum(1) / max(len(self.process.inputs), 1) + states[:, 0] / 2
@@ -81,20 +82,21 @@ class PgCDDPM(CDDPM):
     That needs two stages: a network that chose its own drivers could learn one true run and repeat it.
     """
 
+    spec: PgCddpmSettings
     solved_values: Tensor
     solved_conditions: Tensor
 
-    def __init__(self, process: Process, spec: Mapping[str, Any], seed: int, collocation_runs: int) -> None:
+    def __init__(self, process: Process, spec: PgCddpmSettings, seed: int, collocation_runs: int) -> None:
         super().__init__(process, spec, seed)
         self.collocation_runs = collocation_runs
-        self.residual_weight = spec["physics_weight"] * spec["residual_weight"]
-        self.collocation_weight = spec["physics_weight"] * spec["collocation_weight"]
+        self.residual_weight = spec.physics_weight * spec.residual_weight
+        self.collocation_weight = spec.physics_weight * spec.collocation_weight
         self.explores = bool(self.residual_weight) and not self.collocation_weight and self.network.stages > 1
 
     @property
     def added_runs(self) -> int:
         """How many runs of the collocation region join this device's batch."""
-        return -(-self.spec["collocation_batch"] // self.trainer.world_size)
+        return -(-self.spec.collocation_batch // self.trainer.world_size)
 
     def on_fit_start(self) -> None:
         # Each rank solves its own share. Buffers would be overwritten with rank 0's.

@@ -9,6 +9,7 @@ from faultsmith.records.runs import Runs
 from faultsmith.reporting import run_figures
 from faultsmith.reporting.figures import png
 from faultsmith.reporting.report import MISSING, Picture, Section, Table, cell, number
+from faultsmith.settings.data import ReactorData
 from faultsmith.training.stages import Stages
 
 # A row's label, its stage and the prefix of its metrics.
@@ -33,7 +34,7 @@ class GenerationReport:
 
     def __init__(self, stages: Stages, plant: Source) -> None:
         self.stages, self.metrics, self.process = stages, stages.metrics, plant.process
-        self.published = {} if plant.calibration else stages.settings.get("published", {})
+        self.published = {} if plant.calibration else stages.settings.published
         self.probes = self.process.spec["probes"]
         self.rare = "extrapolation" if "extrapolation" in self.probes else list(self.probes)[-1]
         self.lead = self.process.channels[self.process.names.index(self.process.spec["headline"])]
@@ -66,7 +67,7 @@ class GenerationReport:
 
     def section(self) -> Section:
         """Return the tables and figures."""
-        section = Section("Generated runs", [METHOD.format(self.stages.settings["data"]["scored_runs"])])
+        section = Section("Generated runs", [METHOD.format(self.stages.settings.data.as_a(ReactorData).scored_runs)])
         for probe in self.probes:
             table, *pictures = NUMBERING.get(probe, (None,))
             section.parts.append(self._replay_table(probe, f"Table {table}. " if table else ""))

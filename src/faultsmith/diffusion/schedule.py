@@ -1,13 +1,12 @@
 """Noise schedules: x_t = alpha(t) x_0 + sigma(t) noise, with alpha^2 + sigma^2 = 1 and t from 0 to 1."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from faultsmith.errors import InputError
 from faultsmith.plants.resident import resident
+from faultsmith.settings.models import LinearSchedule, NoiseSchedule
 
 Schedule = Callable[[Tensor], tuple[Tensor, Tensor]]
 
@@ -29,10 +28,6 @@ def linear(beta_start: float, beta_end: float, steps: int) -> Schedule:
     return schedule
 
 
-def build_schedule(spec: Mapping[str, Any]) -> Schedule:
+def build_schedule(spec: NoiseSchedule) -> Schedule:
     """Build the schedule that `spec` names."""
-    if spec["name"] == "linear":
-        return linear(spec["beta_start"], spec["beta_end"], spec["steps"])
-    if spec["name"] == "cosine":
-        return cosine
-    raise InputError(f"unknown model.schedule.name {spec['name']!r}; choose from cosine, linear")
+    return linear(spec.beta_start, spec.beta_end, spec.steps) if isinstance(spec, LinearSchedule) else cosine

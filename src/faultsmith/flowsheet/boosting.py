@@ -6,27 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from faultsmith.config import Config
 from faultsmith.files import write_json
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.job import score_tests, source_files
 from faultsmith.flowsheet.samples import datasets
 from faultsmith.flowsheet.surrogates.tabular import boosted
+from faultsmith.settings.data import FlowsheetData
+from faultsmith.settings.training import BoostingStage
 from faultsmith.training.folders import claim
 
 log = logging.getLogger(__name__)
 
 
-def run(settings: Config, folder: Path) -> None:
+def run(settings: BoostingStage, folder: Path) -> None:
     """Fit and score, unless `folder` holds the result."""
+    data = settings.data.as_a(FlowsheetData)
 
     def predict(sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
-        train = found[sheet.name].split("train", settings["data"])
-        return boosted(sheet, train, points, settings["model"], settings["seed"])
+        train = found[sheet.name].split("train", data)
+        return boosted(sheet, train, points, settings.model, settings.seed)
 
     with claim(folder, settings, source_files(settings)):
         if not (folder / "metrics.json").exists():
             log.info("Boosting in %s", folder)
             found, started = datasets(settings), time.monotonic()
-            metrics = score_tests(predict, found.values(), settings["data"], folder)
+            metrics = score_tests(predict, found.values(), data, folder)
             write_json(folder / "metrics.json", metrics | {"training_seconds": time.monotonic() - started})

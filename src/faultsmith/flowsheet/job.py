@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.sheets import locate
@@ -19,6 +18,9 @@ from faultsmith.flowsheet.surrogates.surrogate import build_surrogate, surrogate
 from faultsmith.flowsheet.tables import stream_frame
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.intervals import prefixed
+from faultsmith.settings.data import FlowsheetData
+from faultsmith.settings.models import SurrogateSettings
+from faultsmith.settings.training import TrainCommand, TrainingSetup
 from faultsmith.training import checkpoints
 from faultsmith.training.folders import table_files
 from faultsmith.training.job import Job, Scores
@@ -26,76 +28,73 @@ from faultsmith.training.job import Job, Scores
 PARTS = ("ratios", "gate", "two_way", "attention", "differential", "residual", "set2set")  # of ProcGNN
 
 
-class SurrogateJob(Job):
+class SurrogateJob(Job[SurrogateSettings]):
     """Trains on all flowsheets but the `data.unseen`, from scratch or from `pretrained` weights."""
 
     role, builds_on = checkpoints.SURROGATE, "pretrained"
     structure = f"network convolution width layers logarithmic vapour {' '.join(PARTS)}"
     module: SurrogateModule
 
-    def __init__(self, settings: Config, folder: Path) -> None:
-        self.settings, data = settings, settings["data"]
+    def __init__(self, settings: TrainCommand[SurrogateSettings], folder: Path) -> None:
+        self.splits = data = settings.data.as_a(FlowsheetData)
         trained, self.tested = divide(datasets(settings), data)
-        network = build_surrogate(settings["model"], [each.sheet for each in trained])
-        if settings["pretrained"]:
-            earlier = checkpoints.load(settings["pretrained"], self.role)
+        network = build_surrogate(settings.model, [each.sheet for each in trained])
+        if settings.pretrained:
+            earlier = checkpoints.load(settings.pretrained, self.role)
             earlier.fill(network).cpu().train()
         train, validation = ([each.split(name, data) for each in trained] for name in ("train", "validation"))
-        self.module = SurrogateModule(network, settings["seed"])
+        self.module = SurrogateModule(network, settings.seed)
         self.data = self.module.serve(train, validation)
-        sheets = {"flowsheets": [each.sheet.spec for each in trained], "table": settings["table"]}
+        sheets = {"flowsheets": [each.sheet.spec for each in trained], "table": settings.table}
         boxes = [torch.from_numpy(np.stack([part.points.min(0), part.points.max(0)])[None]) for part in train]
-        self.about = {"process": settings["process"] | sheets, "coverage": boxes}
+        self.about = {"process": settings.process | sheets, "coverage": boxes}
 
     @classmethod
-    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
-        spec = settings["model"]
-        if settings["process"].get("family") != "flowsheet" or settings["data"]["name"] != "flowsheet":
+    def review(cls, settings: TrainCommand[SurrogateSettings]) -> tuple[TrainCommand[SurrogateSettings], list[Path]]:
+        spec, data = settings.model, settings.data
+        if settings.process.get("family") != "flowsheet" or not isinstance(data, FlowsheetData):
             raise InputError(
-                f"model={spec['name']} needs a flowsheet, and data=flowsheet; your own table is data.path=FILE"
+                f"model={spec.name} needs a flowsheet, and data=flowsheet; your own table is data.path=FILE"
             )
-        trained, _ = divide(datasets(settings), settings["data"])  # which fills the cache for all ranks
+        trained, _ = divide(datasets(settings), data)  # which fills the cache for all ranks
         for each in trained:
-            each.folds(settings["data"])
+            each.folds(data)
         network = surrogate_class(spec)
-        if not network.transfers and (settings["data"]["unseen"] or settings["pretrained"]):
-            raise InputError(f"model={spec['name']} cannot be carried over to another flowsheet")
-        if path := settings["pretrained"]:
-            then = checkpoints.load(path, cls.role).model
-            changed = [
-                f"model.{key}={then.get(key)}" for key in cls.structure.split() if then.get(key) != spec.get(key)
-            ]
-            if changed:
-                changed = changed if then["name"] == spec["name"] else [f"model={then['name']}"]
+        if not network.transfers and (data.unseen or settings.pretrained):
+            raise InputError(f"model={spec.name} cannot be carried over to another flowsheet")
+        if path := settings.pretrained:
+            earlier = checkpoints.load(path, cls.role)
+            if changed := earlier.changes(spec, cls.structure.split()):
+                changed = changed if earlier.model.name == spec.name else [f"model={earlier.model.name}"]
                 raise InputError(f"{path} was trained with {', '.join(changed)}; fine-tune it with the same")
         return settings, source_files(settings)
 
     @classmethod
-    def differences(cls, settings: Config, earlier: checkpoints.Checkpoint) -> list[str]:
-        now = [each.sheet.spec for each in divide(datasets(settings), settings["data"])[0]]
+    def differences(cls, settings: TrainCommand[SurrogateSettings], earlier: checkpoints.Checkpoint) -> list[str]:
+        now = [each.sheet.spec for each in divide(datasets(settings), settings.data.as_a(FlowsheetData))[0]]
         return [] if now == earlier.about["process"]["flowsheets"] else ["other flowsheets (pretrained=... fine-tunes)"]
 
     def score(self, checkpoint: checkpoints.Checkpoint, folder: Path) -> Scores:
         network = checkpoint.fill(self.module.network)
-        return score_tests(network.predict, self.tested, self.settings["data"], folder), {}
+        return score_tests(network.predict, self.tested, self.splits, folder), {}
 
 
-def source_files(settings: Config) -> list[Path]:
+def source_files(settings: TrainingSetup) -> list[Path]:
     """Return the flowsheets' files, and the user's table."""
-    return table_files(settings["data"]) + [locate(name) for name in settings["process"]["flowsheets"]]
+    return table_files(settings.data) + [locate(name) for name in settings.process["flowsheets"]]
 
 
-def divide(found: dict[str, Dataset], data: Config) -> tuple[list[Dataset], list[Dataset]]:
+def divide(found: dict[str, Dataset], data: FlowsheetData) -> tuple[list[Dataset], list[Dataset]]:
     """Return the flowsheets to train on, and those to test on."""
-    unseen = data["unseen"]
-    if not isinstance(unseen, list) or not set(map(str, unseen)) < found.keys():
+    unseen = data.unseen
+    if not set(unseen) < found.keys():
         raise InputError(f"data.unseen must list by name some, but not all, of {', '.join(found)}")
     trained = [each for name, each in found.items() if name not in unseen]
     return trained, [found[name] for name in unseen] or trained
 
 
 def score_tests(
-    predict: Callable[[Flowsheet, np.ndarray], np.ndarray], tested: Iterable[Dataset], data: Config, folder: Path
+    predict: Callable[[Flowsheet, np.ndarray], np.ndarray], tested: Iterable[Dataset], data: FlowsheetData, folder: Path
 ) -> dict[str, float]:
     """Write predictions.parquet for the test samples. Return each flowsheet's scores, and their means."""
     scores, frames = {}, []

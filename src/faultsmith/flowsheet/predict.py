@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import write_bytes
 from faultsmith.flowsheet.description.catalogue import quantity
@@ -19,6 +18,7 @@ from faultsmith.flowsheet.trained import Predictor
 from faultsmith.records.cases import read_cases
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.report import Picture, Section, Table, number, write_report
+from faultsmith.settings.commands import PredictCommand
 from faultsmith.training.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -26,9 +26,9 @@ CHUNK = 4096
 SIGNIFICANT = 0.01  # a change in a mole fraction is measured against at least this
 
 
-def frames(checkpoint: Checkpoint, settings: Config, folder: Path | None) -> Iterator[pd.DataFrame]:
+def frames(checkpoint: Checkpoint, settings: PredictCommand, folder: Path | None) -> Iterator[pd.DataFrame]:
     """Yield a row for each stream of each case. Set-points that are not given lie in the middle of their ranges."""
-    predictor = Predictor(checkpoint, settings["flowsheet"])
+    predictor = Predictor(checkpoint, settings.flowsheet)
     sheet, columns = predictor.sheet, set_point_columns([predictor.sheet])
     constant = [
         f"{name}.{key}" for name, numbers in sheet.settings(np.empty((0, len(columns)))).items() for key in numbers
@@ -37,12 +37,12 @@ def frames(checkpoint: Checkpoint, settings: Config, folder: Path | None) -> Ite
     points = sheet.at(np.full((len(labels), len(columns)), 0.5))
     for index, column in enumerate(columns):
         points[:, index] = given.get(column.name, points[:, index])
-    if settings["file"] and (missing := [column.name for column in columns if column.name not in given]):
-        log.warning("%s lacks %s; those are set to the middle of their ranges", settings["file"], ", ".join(missing))
-    if settings["target"] and not folder:
+    if settings.file and (missing := [column.name for column in columns if column.name not in given]):
+        log.warning("%s lacks %s; those are set to the middle of their ranges", settings.file, ", ".join(missing))
+    if settings.target and not folder:
         raise InputError("target= ranks the set-points in a report, so it needs a folder to write that in")
     if folder:
-        _explain(predictor, points[:1], settings["target"], folder)
+        _explain(predictor, points[:1], settings.target, folder)
     marked = {"extrapolated": 0, "infeasible": 0}
     for first in range(0, len(points), CHUNK):
         part = points[first : first + CHUNK]
@@ -94,7 +94,7 @@ def _explain(predictor: Predictor, point: np.ndarray, target: str | None, folder
     picture = figures.png(drawing.flowsheet(sheet, streams[0]))
     write_bytes(folder / "flowsheet.png", picture)
     write_table(folder / "sensitivity.csv", [effects])
-    notes = [f"Predicted by the surrogate {predictor.network.spec['name']}. The simulator has not checked this case."]
+    notes = [f"Predicted by the surrogate {predictor.network.spec.name}. The simulator has not checked this case."]
     notes += ["It lies beyond what the model was trained on."] * int(predictor.is_extrapolated(point)[0])
     faults = visible_faults(sheet, streams).items()
     notes += [f"It looks infeasible: {cause}." for cause, where in faults if where[0]]

@@ -9,6 +9,8 @@ from faultsmith.flowsheet.simulator.steady_state import causes
 from faultsmith.flowsheet.surrogates.scores import CLOSED
 from faultsmith.reporting import figures
 from faultsmith.reporting.report import MISSING, Picture, Section, Table, number, write_report
+from faultsmith.settings.data import FlowsheetData
+from faultsmith.settings.studies import FlowsheetStudy
 from faultsmith.training.stages import Stages
 
 Scores = Mapping[str, Mapping[str, float]]
@@ -23,9 +25,11 @@ METHOD = (
 )
 
 
-def write_flowsheet_report(stages: Stages, found: Mapping[str, Dataset], single: list[str], unseen: list[str]) -> None:
+def write_flowsheet_report(
+    stages: Stages[FlowsheetStudy], found: Mapping[str, Dataset], single: list[str], unseen: list[str]
+) -> None:
     """Write report.html in the study's folder."""
-    few = stages.settings["fine_tune"]["few"]
+    few = stages.settings.fine_tune.few
     settings: dict[str, dict[str, dict[str, float]]] = {}
     about = {
         "single": ("Single process", f"A model for each of {', '.join(single)}."),
@@ -62,7 +66,7 @@ def write_flowsheet_report(stages: Stages, found: Mapping[str, Dataset], single:
         for name, each in found.items()
     ]
     header = ["Flowsheet", "Why samples were left out", "Samples", "Left out", "Streams", "Set-points"]
-    folds = f"Tested on {stages.settings['test_folds']} of {stages.settings['data']['folds']} folds."
+    folds = f"Tested on {stages.settings.test_folds} of {stages.settings.data.as_a(FlowsheetData).folds} folds."
     by_sheet = [
         [name, *(number(s[f"by_flowsheet/{name}/smape"]) for s in settings["joint"].values())] for name in found
     ]

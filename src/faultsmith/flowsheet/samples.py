@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.evaluation.paired import repeated_folds
 from faultsmith.files import atomic
@@ -21,6 +20,8 @@ from faultsmith.flowsheet.description.streams import Samples
 from faultsmith.flowsheet.simulator.steady_state import causes, feasible_samples
 from faultsmith.flowsheet.tables import read_streams
 from faultsmith.seeds import derive_seed
+from faultsmith.settings.data import FlowsheetData
+from faultsmith.settings.training import TrainingSetup
 
 log = logging.getLogger(__name__)
 MOST_SAMPLES = 100_000  # of one flowsheet, which are all held in memory
@@ -34,34 +35,34 @@ class Dataset:
     samples: Samples
     left_out: Counter[str]
 
-    def folds(self, data: Config) -> np.ndarray:
+    def folds(self, data: FlowsheetData) -> np.ndarray:
         """Return each sample's fold, counted from 1."""
-        if data["folds"] < 3 or len(self.samples.labels) < data["folds"] or data["fold"] > data["folds"]:
+        if data.folds < 3 or len(self.samples.labels) < data.folds or data.fold > data.folds:
             raise InputError(
-                f"{len(self.samples.labels)} samples of {self.sheet.name} cannot give fold {data['fold']} of "
-                f"{data['folds']}; training, validation and test need a fold each"
+                f"{len(self.samples.labels)} samples of {self.sheet.name} cannot give fold {data.fold} of "
+                f"{data.folds}; training, validation and test need a fold each"
             )
-        return 1 + repeated_folds(len(self.samples.labels), data["folds"], [data["split_seed"]])[0].argmax(0)
+        return 1 + repeated_folds(len(self.samples.labels), data.folds, [data.split_seed])[0].argmax(0)
 
-    def split(self, name: str, data: Config) -> Samples:
+    def split(self, name: str, data: FlowsheetData) -> Samples:
         """Return the "train", "validation" or "test" samples."""
-        after_test = (self.folds(data) - data["fold"]) % data["folds"]
+        after_test = (self.folds(data) - data.fold) % data.folds
         picks = np.flatnonzero({"test": after_test == 0, "validation": after_test == 1, "train": after_test > 1}[name])
-        if name == "train" and data["few"]:
-            picks = np.random.default_rng(data["split_seed"]).permutation(picks)[: data["few"]]
+        if name == "train" and data.few:
+            picks = np.random.default_rng(data.split_seed).permutation(picks)[: data.few]
         return self.samples.take(picks)
 
 
-def datasets(settings: Config) -> dict[str, Dataset]:
+def datasets(settings: TrainingSetup) -> dict[str, Dataset]:
     """Return the data of `process.flowsheets`, by name. A user's table need not hold them all."""
-    sheets, data = load_sheets(settings["process"]["flowsheets"]), settings["data"]
-    if data["path"]:
-        found = read_streams(data["path"], sheets, settings["table"])
+    sheets, data = load_sheets(settings.process["flowsheets"]), settings.data.as_a(FlowsheetData)
+    if data.path:
+        found = read_streams(data.path, sheets, settings.table)
         return {sheet.name: Dataset(sheet, found[sheet.name], Counter()) for sheet in sheets if sheet.name in found}
-    if data["samples"] > MOST_SAMPLES:
-        raise InputError(f"data.samples={data['samples']} is past the limit of {MOST_SAMPLES:,}")
-    cache = Path(str(settings["cache"])).expanduser()
-    return {sheet.name: _simulated(sheet, data["samples"], data["split_seed"], cache) for sheet in sheets}
+    if data.samples > MOST_SAMPLES:
+        raise InputError(f"data.samples={data.samples} is past the limit of {MOST_SAMPLES:,}")
+    cache = Path(settings.cache).expanduser()
+    return {sheet.name: _simulated(sheet, data.samples, data.split_seed, cache) for sheet in sheets}
 
 
 def _simulated(sheet: Flowsheet, count: int, seed: int, cache: Path) -> Dataset:

@@ -1,12 +1,12 @@
 """The study of flowsheet surrogates: single-process, joint, zero-shot and fine-tuned, all on the same splits."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.evaluation.paired import compare
 from faultsmith.flowsheet.description.balances import KINDS
@@ -17,89 +17,98 @@ from faultsmith.flowsheet.samples import datasets
 from faultsmith.flowsheet.surrogates.surrogate import surrogate_class
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.intervals import prefixed
+from faultsmith.settings.data import FlowsheetData
+from faultsmith.settings.models import BalancedSettings, BoostingSettings, ProcGnnSettings, SurrogateSettings
+from faultsmith.settings.studies import FlowsheetStudy
+from faultsmith.settings.training import BoostingStage
 from faultsmith.training.stages import Stage, Stages
 
 
-def review(settings: Config) -> list[Path]:
+def review(stages: Stages) -> list[Path]:
     """Refuse what the stages would. Return the user's files that the study reads."""
-    if "boosting" not in settings or "models" not in settings:
+    if not isinstance(settings := stages.settings, FlowsheetStudy):
         raise InputError("the flowsheets' study is experiment=flowsheet, or plan=flowsheet beside another experiment")
-    if settings["data"]["unseen"] or settings["data"]["few"] or settings["test_folds"] > settings["data"]["folds"]:
+    files, data = SurrogateJob.review(stages.training(settings.models["procgnn"]))[1], settings.data.as_a(FlowsheetData)
+    if data.unseen or data.few or settings.test_folds > data.folds:
         raise InputError("the study takes unseen=, fine_tune.few= and test_folds= up to data.folds, in place of data's")
-    files = SurrogateJob.review(settings | {"model": settings["models"]["procgnn"], "pretrained": None})[1]
     _chosen(settings, list(datasets(settings)))
     return files
 
 
-def _chosen(settings: Config, names: list[str]) -> tuple[list[str], list[str]]:
+def _chosen(settings: FlowsheetStudy, names: list[str]) -> tuple[list[str], list[str]]:
     """Return the flowsheets that get models of their own, and those left out for zero-shot."""
-    usual = {"single": names[::4], "unseen": names[-1:]} if len(names) > 1 else {"single": [], "unseen": []}
-    single, unseen = (usual[key] if settings[key] is None else settings[key] for key in usual)
+    several = len(names) > 1
+    single = names[::4] * several if settings.single is None else settings.single
+    unseen = names[-1:] * several if settings.unseen is None else settings.unseen
     for key, chosen in (("single", single), ("unseen", unseen)):
-        if (
-            not isinstance(chosen, list)
-            or not set(map(str, chosen)) <= set(names)
-            or set(names) == set(map(str, unseen))
-        ):
+        if not set(chosen) <= set(names) or set(names) == set(unseen):
             raise InputError(f"{key} must list some of {', '.join(names)}")
     return single, unseen
 
 
-def _chains(stages: Stages, names: list[str], fold: int) -> Iterator[list[Stage]]:
+def _chains(stages: Stages[FlowsheetStudy], names: list[str], fold: int) -> Iterator[list[Stage]]:
     """Yield one fold's stages, the long ones first."""
-    settings, models = stages.settings, stages.settings["models"]
-    (single, unseen), tuning = _chosen(settings, names), settings["fine_tune"]
-    listed = settings["process"]["flowsheets"]
+    settings, models = stages.settings, stages.settings.models
+    (single, unseen), tuning = _chosen(settings, names), settings.fine_tune
+    listed = settings.process["flowsheets"]
     files = {sheet.name: entry for sheet, entry in zip(load_sheets(listed), listed, strict=True)}
     transfers = [name for name, model in models.items() if surrogate_class(model).transfers]
+    whole = replace(settings.data.as_a(FlowsheetData), fold=fold)
 
-    def plan(name: str, model: Config, only: list[str] = names, job: str = "training.fit", **changes: Any) -> Stage:
-        data = {"fold": fold} | changes.pop("data", {})
-        process = {"flowsheets": [files[each] for each in only]}
-        return stages.plan(_folder(name, fold), model, job, data=data, process=process, **changes)
+    def plan(
+        name: str,
+        model: SurrogateSettings | BoostingSettings,
+        only: list[str] = names,
+        data: FlowsheetData = whole,
+        **changes: Any,
+    ) -> Stage:
+        changes |= {"data": data, "process": settings.process | {"flowsheets": [files[each] for each in only]}}
+        if isinstance(model, SurrogateSettings):
+            return stages.plan(_folder(name, fold), model, **changes)
+        stage = BoostingStage(model=model, **stages.shared(**changes))
+        return Stage("flowsheet.boosting", stage, str(stages.folder / _folder(name, fold)))
 
-    few = {"few": tuning["few"]}
+    few = replace(whole, few=tuning.few)
     for name in transfers if unseen else []:
         model = models[name]
-        tuned = model | {"steps": tuning["steps"], "learning_rate": tuning["rate"] * model["learning_rate"]}
+        tuned = replace(model, steps=tuning.steps, learning_rate=tuning.rate * model.learning_rate)
         yield [
-            plan(f"zero_shot/{name}", model, data={"unseen": unseen}),
+            plan(f"zero_shot/{name}", model, data=replace(whole, unseen=unseen)),
             plan(f"fine_tune/{name}", tuned, unseen, data=few, pretrained=_folder(f"zero_shot/{name}", fold)),
         ]
-    yield [plan("joint/boosting", settings["boosting"], job="flowsheet.boosting")]
+    yield [plan("joint/boosting", settings.boosting)]
     yield from ([plan(f"joint/{name}", model)] for name, model in models.items())
-    if settings["ablations"]:
-        full = models["procgnn"]
-        yield from ([plan(f"ablation/{part}", full | {part: False})] for part in PARTS)
+    if settings.ablations:
+        full = models["procgnn"].as_a(ProcGnnSettings)
+        yield from ([plan(f"ablation/{part}", full.parse(full.plain() | {part: False}))] for part in PARTS)
         for kind in KINDS:
-            yield [plan(f"ablation/{kind}_penalty", full | {"penalties": full["penalties"] | {kind: 0}})]
-        yield [plan("ablation/balanced_vapour", models["balanced"] | {"vapour": False})]
+            yield [plan(f"ablation/{kind}_penalty", replace(full, penalties=replace(full.penalties, **{kind: 0})))]
+        yield [plan("ablation/balanced_vapour", replace(models["balanced"].as_a(BalancedSettings), vapour=False))]
     brief = {
-        name: model | {"steps": max(round(settings["single_steps"] * model["steps"]), 1)}
-        for name, model in models.items()
+        name: replace(model, steps=max(round(settings.single_steps * model.steps), 1)) for name, model in models.items()
     }
     yield from ([plan(f"single/{sheet}/{name}", model, [sheet])] for sheet in single for name, model in brief.items())
     if unseen:  # what cannot be carried over starts afresh on the few samples
         yield from (
             [plan(f"fine_tune/{name}", brief[name], unseen, data=few)] for name in models if name not in transfers
         )
-        yield [plan("fine_tune/boosting", settings["boosting"], unseen, "flowsheet.boosting", data=few)]
+        yield [plan("fine_tune/boosting", settings.boosting, unseen, data=few)]
 
 
 def _folder(name: str, fold: int) -> str:
     return name if fold == 1 else f"fold_{fold}/{name}"
 
 
-def carry_out(stages: Stages) -> None:
+def carry_out(stages: Stages[FlowsheetStudy]) -> None:
     """Run the stages, then write splits.csv and the report."""
-    settings, found = stages.settings, datasets(stages.settings)
+    settings, found, data = stages.settings, datasets(stages.settings), stages.settings.data.as_a(FlowsheetData)
     splits = (
-        pd.DataFrame({"flowsheet": name, "run": each.samples.labels, "fold": each.folds(settings["data"])})
+        pd.DataFrame({"flowsheet": name, "run": each.samples.labels, "fold": each.folds(data)})
         for name, each in found.items()
     )
     write_table(stages.folder / "splits.csv", splits)
     by_fold, (single, unseen) = [], _chosen(settings, list(found))
-    for fold in range(1, settings["test_folds"] + 1):
+    for fold in range(1, settings.test_folds + 1):
         stages.metrics = {}
         stages.run(list(_chains(stages, list(found), fold)))
         scores = {name.removeprefix(_folder("", fold)): metrics for name, metrics in stages.metrics.items()}
@@ -111,7 +120,7 @@ def carry_out(stages: Stages) -> None:
         rival = f"{name.partition('/')[0].replace('ablation', 'joint')}/procgnn"
         if len(by_fold) > 1 and name != rival:
             ours, theirs = ([table.at["smape", each] for table in by_fold] for each in (name, rival))
-            metrics |= prefixed("against_procgnn", compare(ours, theirs, 1 / (settings["data"]["folds"] - 2)))
+            metrics |= prefixed("against_procgnn", compare(ours, theirs, 1 / (data.folds - 2)))
     write_flowsheet_report(stages, found, single, unseen)
     stages.metrics["infeasible"] = {name: each.left_out.total() for name, each in found.items()}
     stages.write_metrics()

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.description.agreement import check_agreement
 from faultsmith.flowsheet.description.catalogue import quantity
@@ -14,6 +13,7 @@ from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.streams import COLUMNS, EMPTY, FRACTIONS, MASS, SPECIES, Samples
 from faultsmith.records.cases import read_table
 from faultsmith.records.tables import Column
+from faultsmith.settings.rules import Names
 
 log = logging.getLogger(__name__)
 STREAM_COLUMNS = [
@@ -57,7 +57,7 @@ def named_points(sheet: Flowsheet, points: np.ndarray) -> dict[str, np.ndarray]:
     return {point.name: column for point, column in zip(sheet.set_points, points.T, strict=True)}
 
 
-def read_streams(path: str, sheets: Sequence[Flowsheet], table: Config) -> dict[str, Samples]:
+def read_streams(path: str, sheets: Sequence[Flowsheet], table: Names) -> dict[str, Samples]:
     """Return the samples of those flowsheets that a user's table holds."""
     rows = read_table(path, [*STREAM_COLUMNS, *set_point_columns(sheets)], table)
     frame = pd.DataFrame(rows.values | {"run": rows.runs}, index=rows.numbers)

@@ -9,6 +9,7 @@ from faultsmith.errors import InputError, NumericalError
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.sheets import load_sheets
 from faultsmith.flowsheet.surrogates.surrogate import build_surrogate
+from faultsmith.settings.models import SurrogateSettings
 from faultsmith.training.checkpoints import Checkpoint, outside
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ class Predictor:
             raise InputError(f"give flowsheet=...; the model was trained on {', '.join(each.name for each in trained)}")
         named = [each for each in trained if name is None or each.name.casefold() == str(name).casefold()]
         self.sheet = (named or load_sheets([name]))[0]
-        self.network = checkpoint.fill(build_surrogate(checkpoint.model, trained))
+        self.network = checkpoint.fill(build_surrogate(checkpoint.model.as_a(SurrogateSettings), trained))
         boxes = zip(trained, checkpoint.about["coverage"], strict=True)
         self.box = next((box for each, box in boxes if each.spec == self.sheet.spec), None)
         if self.box is None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.monitoring import report
 from faultsmith.monitoring.knowledge import store_fields
@@ -20,6 +19,9 @@ from faultsmith.records.history import History
 from faultsmith.records.tags import Tags
 from faultsmith.reporting.intervals import prefixed
 from faultsmith.reporting.report import write_report
+from faultsmith.settings.data import TableData
+from faultsmith.settings.models import MonitorSettings
+from faultsmith.settings.training import TrainCommand
 from faultsmith.training import checkpoints
 from faultsmith.training.datamodule import Batch, SteppedData
 from faultsmith.training.folders import table_files
@@ -29,41 +31,34 @@ log = logging.getLogger(__name__)
 VALIDATION_SHARE = 0.05  # of the number of training examples, drawn apart from them
 
 
-class MonitorJob(Job):
+class MonitorJob(Job[MonitorSettings]):
     """Learns what is usual, generates faults on the healthy record, and trains the networks that name them."""
 
     role, structure = checkpoints.MONITOR, "width layers sensor_faults"
     module: MonitorModule
 
     @classmethod
-    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
-        spec, data = settings["model"], settings["data"]
-        if data["name"] != "table":
+    def review(cls, settings: TrainCommand[MonitorSettings]) -> tuple[TrainCommand[MonitorSettings], list[Path]]:
+        if not isinstance(data := settings.data, TableData):
             raise InputError("model=monitor learns from a healthy record: give data=table data.path=FILE")
-        if type(spec["false_alarms"]) is not float or not 0 < spec["false_alarms"] <= 0.1:
-            raise InputError(
-                f"model.false_alarms must be a share above 0 and at most 0.1, not {spec['false_alarms']!r}"
-            )
-        if spec["sensor_faults"] not in ("auto", True, False):
-            raise InputError(f"model.sensor_faults must be auto, true or false, not {spec['sensor_faults']!r}")
         files = table_files(data) + table_files(data, "faults")
         _read(settings)
-        return settings, files + [Path(settings["process"][key]) for key in ("file",) if key in settings["process"]]
+        return settings, files + [Path(settings.process[key]) for key in ("file",) if key in settings.process]
 
     @classmethod
-    def differences(cls, settings: Config, earlier: checkpoints.Checkpoint) -> list[str]:
-        then, now = earlier.about["process"]["name"], settings["process"]["name"]
+    def differences(cls, settings: TrainCommand[MonitorSettings], earlier: checkpoints.Checkpoint) -> list[str]:
+        then, now = earlier.about["process"]["name"], settings.process["name"]
         return [f"process={then}"] * (then != now)
 
-    def __init__(self, settings: Config, folder: Path) -> None:
-        self.settings, spec, seed = settings, settings["model"], settings["seed"]
+    def __init__(self, settings: TrainCommand[MonitorSettings], folder: Path) -> None:
+        self.settings, spec, seed = settings, settings.model, settings.seed
         logging.getLogger("faultsmith.records.tags").addFilter(quiet := lambda _: False)  # the review said it all
         try:
             plant, history = _read(settings)
         finally:
             logging.getLogger("faultsmith.records.tags").removeFilter(quiet)
         self.lessons = lessons = Lessons(history, plant, spec, seed)
-        features, classes, sizes = map(torch.from_numpy, lessons.examples("train", spec["examples"]))
+        features, classes, sizes = map(torch.from_numpy, lessons.examples("train", spec.examples))
         network = Namers(features.shape[2], len(lessons.classes), spec)
         network.bounds.copy_(torch.stack([features.amin((0, 1)), features.amax((0, 1))]))
         self.module = MonitorModule(network, spec, seed, self._levels)
@@ -73,12 +68,10 @@ class MonitorJob(Job):
             chosen = torch.randint(features.shape[1], (size,), generator=rng)
             return features[:, chosen].float(), classes[:, chosen], sizes[:, chosen]
 
-        first, *rest = map(
-            torch.from_numpy, lessons.examples("validation", int(VALIDATION_SHARE * spec["examples"]) + 1)
-        )
-        self.data = SteppedData(draw, (first.float(), *rest), spec["batch_size"], seed)
+        first, *rest = map(torch.from_numpy, lessons.examples("validation", int(VALIDATION_SHARE * spec.examples) + 1))
+        self.data = SteppedData(draw, (first.float(), *rest), spec.batch_size, seed)
         fitted = lessons.healthy.usual.plant
-        self.about = {"process": fitted.spec if fitted else settings["process"], "coverage": None}
+        self.about = {"process": fitted.spec if fitted else settings.process, "coverage": None}
         self.about["monitor"] = lessons.knowledge.store(torch.tensor)
 
     def _levels(self, weights: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -87,23 +80,21 @@ class MonitorJob(Job):
     def score(self, checkpoint: checkpoints.Checkpoint, folder: Path) -> Scores:
         """Try the monitor on held-out data, and write report.html."""
         network = Network({name: weight.numpy() for name, weight in checkpoint.weights.items()})
-        findings = Trials(
-            self.lessons, network, self.untrained, self.settings["model"]["generated_steps"] // 3
-        ).carry_out()
+        findings = Trials(self.lessons, network, self.untrained, self.settings.model.generated_steps // 3).carry_out()
         write_report(folder / "report.html", "Can this monitor be trusted?", report.sections(self.lessons, findings))
         log.info("Wrote %s", folder / "report.html")
         return _metrics(findings), {}
 
 
-def _read(settings: Config) -> tuple[Plant | None, History]:
-    data, table = settings["data"], settings["table"]
+def _read(settings: TrainCommand[MonitorSettings]) -> tuple[Plant | None, History]:
+    data, table = settings.data.as_a(TableData), settings.table
     plant = (
         None
-        if settings["process"]["name"] == "none" and "states" not in settings["process"]
-        else load_plant(settings["process"])
+        if settings.process["name"] == "none" and "states" not in settings.process
+        else load_plant(settings.process)
     )
-    tags = Tags.of_plant(plant, table) if plant else Tags.of_table(data["path"], table)
-    return plant, History.read(tags, data["path"], data.get("faults"))
+    tags = Tags.of_plant(plant, table) if plant else Tags.of_table(data.path, table)
+    return plant, History.read(tags, data.path, data.faults)
 
 
 def _metrics(findings: Findings) -> dict[str, float]:

@@ -1,8 +1,7 @@
 """All that a monitor is taught, from the user's records and equations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -31,6 +30,7 @@ from faultsmith.plants.plant import Plant
 from faultsmith.records.history import History, LabelledRun
 from faultsmith.records.scenarios import wander
 from faultsmith.seeds import derive_seed
+from faultsmith.settings.models import MonitorSettings
 
 LEAST_PATIENCE, SHORTEST_SPELL = 12, 8  # steps
 MANY_POINTS = 50  # independent operating points, from which the networks can learn how an effect depends on them
@@ -40,7 +40,7 @@ MOST_CELLS = 40_000_000  # of a member's examples, and of the bank of effects
 class Lessons:
     """Building this calibrates the observer, learns what is usual, and generates the faults' effects."""
 
-    def __init__(self, history: History, plant: Plant | None, spec: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, history: History, plant: Plant | None, spec: MonitorSettings, seed: int) -> None:
         self.plant, self.spec, self.seed, tags, steps = plant, spec, seed, history.tags, history.healthy
         self.healthy = healthy = learn_healthy(steps, plant, rng := self.rng("healthy"))
         self.effects = Effects(healthy, tags.names, tags.dt)
@@ -48,8 +48,8 @@ class Lessons:
         self.declared = declared_faults(self.effects, rng)
         covered = {fault.target for fault in self.declared if fault.place == "sensor" and fault.kind not in HELD}
         biases = [fault for fault in sensor_biases(self.effects, rng) if fault.target not in covered]
-        unasked = spec["sensor_faults"] == "auto"
-        self.names_sensors = not (self.declared or self.recorded) if unasked else spec["sensor_faults"]
+        unasked = spec.sensor_faults == "auto"
+        self.names_sensors = not (self.declared or self.recorded) if unasked else spec.sensor_faults
         self.named = self.declared + biases * self.names_sensors
         unknown = unforeseen_faults(self.effects, rng)
         unknown += [] if self.names_sensors else [replace(each, name=UNKNOWN) for each in biases]
@@ -97,7 +97,7 @@ class Lessons:
 
     def _generate(self, unknown: list[Fault]) -> dict[str, list[Effect]]:
         rng, whole = self.rng("effects"), slice(0, len(self.healthy.steps))
-        steps = min(self.spec["generated_steps"], MOST_CELLS // (3 * len(self.effects.names)))
+        steps = min(self.spec.generated_steps, MOST_CELLS // (3 * len(self.effects.names)))
         count = steps / self.steps * (1 if self.named else 0.3)
         wanted = [(fault, 0.75 * count / len(self.named)) for fault in self.named]
         wanted += [(fault, count * (0.25 if self.named else 1) / len(unknown)) for fault in unknown]
@@ -157,7 +157,7 @@ class Lessons:
     def levels(self, network: Network) -> Levels:
         """Find the alarm's levels, from healthy steps alone."""
         return find_levels(
-            self.evidence.novelty, self.healthy_odds(network), self.spec["false_alarms"], self.novelty_share
+            self.evidence.novelty, self.healthy_odds(network), self.spec.false_alarms, self.novelty_share
         )
 
 

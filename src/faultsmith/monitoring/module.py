@@ -1,6 +1,6 @@
 """The networks that name a fault and size it, as a LightningModule."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from faultsmith.monitoring.episodes import MEMBERS
+from faultsmith.settings.models import MonitorSettings
 from faultsmith.training.checkpoints import KEY
 from faultsmith.training.learner import Learner
 
@@ -19,13 +20,13 @@ class Namers(nn.Module):
 
     bounds: Tensor
 
-    def __init__(self, features: int, classes: int, spec: Mapping[str, Any]) -> None:
+    def __init__(self, features: int, classes: int, spec: MonitorSettings) -> None:
         super().__init__()
-        sizes = [features, *[spec["width"]] * spec["layers"], 2 * classes]
+        sizes = [features, *[spec.width] * spec.layers, 2 * classes]
         layers = [[nn.Linear(*pair) for _ in range(MEMBERS)] for pair in pairwise(sizes)]
         self.weights = nn.ParameterList(torch.stack([each.weight.T for each in layer]).detach() for layer in layers)
         self.biases = nn.ParameterList(torch.stack([each.bias for each in layer]).detach() for layer in layers)
-        self.dropout = spec["dropout"]
+        self.dropout = spec.dropout
         self.register_buffer("bounds", torch.zeros(2, features))
 
     def forward(self, features: Tensor) -> tuple[Tensor, ...]:
@@ -40,7 +41,7 @@ class MonitorModule(Learner):
     """`describe` turns the present weights into what a checkpoint needs besides: the alarm's levels."""
 
     def __init__(
-        self, network: Namers, spec: Mapping[str, Any], seed: int, describe: Callable[[dict[str, np.ndarray]], Any]
+        self, network: Namers, spec: MonitorSettings, seed: int, describe: Callable[[dict[str, np.ndarray]], Any]
     ) -> None:
         super().__init__(spec, seed)
         self.network, self.describe = network, describe

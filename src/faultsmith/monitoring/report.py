@@ -71,7 +71,7 @@ def _false_alarms(lessons: Lessons, findings: Findings) -> Section:
     return Section(
         "False alarms",
         [
-            f"The level is set for at most {percent(lessons.spec['false_alarms'])} of healthy steps in alarm "
+            f"The level is set for at most {percent(lessons.spec.false_alarms)} of healthy steps in alarm "
             "(model.false_alarms), on held-out healthy steps alone.",
             "As a check on the plant's own record, a level was found on two thirds of it and tried on the other "
             "third, in turn. "

@@ -76,7 +76,7 @@ class Trials:
             odds = lessons.healthy_odds(network) if network else None
             own = network.by_member(self.usual.evidence.features, self.judges)[0] if network else None
             false_alarms[method] = self._false_alarms(lessons.evidence.novelty, odds, self.usual.evidence.novelty, own)
-            levels = find_levels(lessons.evidence.novelty, odds, lessons.spec["false_alarms"], lessons.novelty_share)
+            levels = find_levels(lessons.evidence.novelty, odds, lessons.spec.false_alarms, lessons.novelty_share)
             for source, trials in sets.items():
                 verdicts = [self._judge(trial, network, levels)[:2] for trial in trials]
                 scores[source][method] = self._score(trials, verdicts)
@@ -154,7 +154,7 @@ class Trials:
             levels = find_levels(
                 novelty[rest],
                 None if odds is None else odds[rest],
-                self.lessons.spec["false_alarms"],
+                self.lessons.spec.false_alarms,
                 self.lessons.novelty_share,
             )
             alarms.append(
@@ -177,7 +177,7 @@ class Trials:
             return found
 
         healthy = statistics(self.usual)
-        levels = find_levels(healthy, None, self.lessons.spec["false_alarms"])
+        levels = find_levels(healthy, None, self.lessons.spec.false_alarms)
 
         def judge(trial: Trial) -> Verdicts:
             return Alarm(levels).update(suspicion(statistics(trial), None, levels))[0], None

@@ -18,6 +18,7 @@ from faultsmith.monitoring.naming import Namer, Network
 from faultsmith.plants.faults import HEALTHY, UNKNOWN
 from faultsmith.records.steps import Clock, Steps
 from faultsmith.records.tables import Log
+from faultsmith.settings.models import MonitorSettings
 from faultsmith.training import checkpoints
 
 Columns = dict[str, np.ndarray]
@@ -42,7 +43,7 @@ class Monitor:
             self.knowledge.check(self.network, self.levels)
         except (KeyError, TypeError, AttributeError, IndexError):
             raise InputError(f"checkpoint {checkpoint} is damaged: part of it is missing") from None
-        self.table, self.false_alarms = table, stored.model["false_alarms"]
+        self.table, self.false_alarms = table, stored.model.as_a(MonitorSettings).false_alarms
         self.reset()
 
     @property

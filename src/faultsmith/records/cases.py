@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.records.tables import Column, Rows, Source, read_rows
 from faultsmith.records.tables.options import Options
+from faultsmith.settings.commands import PredictCommand
+from faultsmith.settings.rules import Names
 
 log = logging.getLogger(__name__)
 
 
-def read_table(path: Source, columns: Sequence[Column], table: Config, summaries: bool = True) -> Rows:
+def read_table(path: Source, columns: Sequence[Column], table: Names, summaries: bool = True) -> Rows:
     """Read a user's table, and say what was changed on the way."""
     rows = read_rows(path, columns, _dotted(table), summaries)
     for note in rows.notes:
@@ -24,7 +25,7 @@ def read_table(path: Source, columns: Sequence[Column], table: Config, summaries
     return rows
 
 
-def _dotted(table: Config) -> Config:
+def _dotted(table: Names) -> Names:
     """Undo Hydra's nesting of table.columns.SMR.T=TAG and table.columns.SMR.T.unit=degC."""
     if not isinstance(columns := table.get("columns", {}), Mapping):
         return table
@@ -34,7 +35,7 @@ def _dotted(table: Config) -> Config:
     return table | {"columns": {name: each for name, each in columns.items() if name not in nested} | flatten(nested)}
 
 
-def table_settings(trained: Config, table: Config) -> Config:
+def table_settings(trained: Names, table: Names) -> Names:
     """Return the settings that a plant's files were read with in training, with any in `table` on top."""
     plain = asdict(Options())
     options = trained | {key: value for key, value in table.items() if value not in (None, [], plain.get(key))}
@@ -51,13 +52,13 @@ def flatten(conditions: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def read_cases(
-    settings: Config, columns: Sequence[Column], trained: Config, constant: Collection[str] = ()
+    settings: PredictCommand, columns: Sequence[Column], trained: Names, constant: Collection[str] = ()
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Return the values (case,) that were given for each column, and the cases' ids. `conditions` win over the file.
 
     `constant` names what the model cannot vary, so that a column for it would be ignored.
     """
-    fixed, by_name = flatten(settings["conditions"]), {column.name: column for column in columns}
+    fixed, by_name = flatten(settings.conditions), {column.name: column for column in columns}
     for name, value in fixed.items():
         if name not in by_name:
             raise InputError(f"unknown condition {name!r}; choose from {', '.join(by_name)}")
@@ -67,9 +68,9 @@ def read_cases(
             raise InputError(f"conditions.{name} must be a number from {span}, not {value!r}")
     values: dict[str, np.ndarray] = {}
     labels = np.array([1])
-    if path := settings["file"]:
+    if path := settings.file:
         wanted = [replace(column, required=False) if column.name in fixed else column for column in columns]
-        table = _dotted({"columns": {}} | settings["table"])
+        table = _dotted({"columns": {}} | settings.table)
         options = table_settings(_dotted(trained), table)
         # Training read more columns than these.
         known = {"run", *table["columns"], *by_name}

@@ -8,18 +8,18 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.plants.channels import UNLIMITED
 from faultsmith.plants.process import Process
 from faultsmith.records.cases import table_settings
 from faultsmith.records.tables import Column, Record, Source, Windows, cut_windows, read_record
+from faultsmith.settings.rules import Names
 
 log = logging.getLogger(__name__)
 
 
 def read_windows(
-    process: Process, path: Source, names: Sequence[str], table: Config, shortest: int, sparse: bool = False
+    process: Process, path: Source, names: Sequence[str], table: Names, shortest: int, sparse: bool = False
 ) -> tuple[Windows, Tensor, list[str]]:
     """Read the channels and conditions `names` of a user's table, and say what was changed.
 
@@ -45,7 +45,7 @@ def read_windows(
     return windows, values, record.names
 
 
-def _read(process: Process, path: Source, columns: list[Column], table: Config, sparse: bool) -> Record:
+def _read(process: Process, path: Source, columns: list[Column], table: Names, sparse: bool) -> Record:
     """Read a file as the plant's files were read in training, with any settings in `table` on top."""
     trained = process.spec.get("table", {})
     options = table_settings(trained, table)

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import write_text
+from faultsmith.settings.training import LoggerSettings, TrainCommand, WandbSettings
 
 log = logging.getLogger(__name__)
 # W&B would otherwise send the console's text, the command line, code, git's state and a description of the machine.
@@ -36,13 +36,13 @@ class Board:
 class WandB(Board):
     """A W&B run. It never prompts, and a `private` job stays offline unless asked."""
 
-    def __init__(self, settings: Config, folder: Path, private: bool) -> None:
+    def __init__(self, settings: TrainCommand, folder: Path, private: bool) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_CACHE_DIR", str(folder / "wandb" / "cache"))
         import wandb
 
-        options, by_environment = settings["logger"], os.environ.get("WANDB_MODE", "online")
-        timeouts = {"init_timeout": options["timeout"], "finish_timeout": 3 * options["timeout"]}
+        options, by_environment = settings.logger.as_a(WandbSettings), os.environ.get("WANDB_MODE", "online")
+        timeouts: dict[str, Any] = {"init_timeout": options.timeout, "finish_timeout": 3 * options.timeout}
 
         def start(mode: Any) -> Any:
             return wandb.init(
@@ -50,15 +50,17 @@ class WandB(Board):
                 dir=folder,
                 id=os.environ.get("WANDB_RUN_ID") or _run_id(folder),  # wandb agent names its runs
                 resume="allow",
-                name=f"{settings['model']['name']}-{folder.name}",
-                job_type=settings["model"]["name"],
-                config=settings,
+                name=f"{settings.model.name}-{folder.name}",
+                job_type=settings.model.name,
+                config=settings.plain(),
                 reinit="create_new",
                 settings=wandb.Settings(silent=True, **timeouts, **WITHHELD),
-                **{key: options[key] for key in ("project", "entity", "group")},
+                project=options.project,
+                entity=options.entity,
+                group=options.group,
             )
 
-        if options["mode"] == "online" or (options["mode"] == "auto" and not private and by_environment == "online"):
+        if options.mode == "online" or (options.mode == "auto" and not private and by_environment == "online"):
             try:
                 if wandb.login(prompt=False, verify=False):
                     self.run = start("online")
@@ -68,7 +70,7 @@ class WandB(Board):
                 log.warning("W&B cannot be reached: %s", error)
         self.run = start("disabled" if by_environment == "disabled" else "offline")
         if not self.run.disabled:
-            why = ", since this training may hold your own plant or data" * (private and options["mode"] == "auto")
+            why = ", since this training may hold your own plant or data" * (private and options.mode == "auto")
             log.info("W&B is offline%s. To upload: wandb sync %s", why, Path(self.run.dir).parent)
 
     def log(self, values: Mapping[str, float], step: int) -> None:
@@ -109,19 +111,19 @@ class TensorBoard(Board):
         self.writer.close()
 
 
-def check_logger(options: Config) -> None:
+def check_logger(options: LoggerSettings) -> None:
     """Refuse a logger that is not installed."""
-    if options["name"] == "tensorboard" and not importlib.util.find_spec("tensorboard"):
+    if options.name == "tensorboard" and not importlib.util.find_spec("tensorboard"):
         raise InputError("logger=tensorboard needs that package: pip install tensorboard")
 
 
 @contextmanager
-def open_board(settings: Config, folder: Path, private: bool, first_step: int = 0) -> Iterator[Board]:
+def open_board(settings: TrainCommand, folder: Path, private: bool, first_step: int = 0) -> Iterator[Board]:
     """Yield the board that `logger` names."""
     board, exit_code = Board(), 1
-    if settings["logger"]["name"] == "wandb":
+    if settings.logger.name == "wandb":
         board = WandB(settings, folder, private)
-    elif settings["logger"]["name"] == "tensorboard":
+    elif settings.logger.name == "tensorboard":
         board = TensorBoard(folder, first_step)
     try:
         yield board

@@ -9,6 +9,7 @@ import importlib
 import io
 import logging
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from faultsmith.errors import InputError
 from faultsmith.files import write_bytes
+from faultsmith.settings.models import ModelSettings
+from faultsmith.settings.schema import SettingError
 from faultsmith.training.migrations import FORMAT, migrate
 
 if TYPE_CHECKING:
@@ -42,10 +45,18 @@ class Checkpoint:
     weights: dict[str, Tensor]
     step: int
 
-    @property
-    def model(self) -> dict[str, Any]:
-        """The model's settings."""
-        return self.about["model"]
+    @cached_property
+    def model(self) -> ModelSettings:
+        """The model's settings, under the same limits as a user's."""
+        try:
+            return ModelSettings.parse(self.about["model"])
+        except SettingError as error:
+            raise InputError(f"the checkpoint's model.{error.key} is missing, or is not one that fits") from None
+
+    def changes(self, spec: ModelSettings, keys: Sequence[str]) -> list[str]:
+        """Name the model's settings, among `keys`, that `spec` does not share."""
+        then, now = self.model.plain(), spec.plain()
+        return [f"model.{key}={then.get(key)}" for key in keys if then.get(key) != now.get(key)]
 
     @property
     def private(self) -> bool:

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import torch
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
+from faultsmith.settings.training import TrainerSettings
 
 log = logging.getLogger(__name__)
 _CHOSEN: ContextVar[torch.device | None] = ContextVar("device", default=None)
@@ -25,9 +26,9 @@ class Devices:
     indices: tuple[int, ...]
 
     @classmethod
-    def of(cls, trainer: Config) -> "Devices":
+    def of(cls, trainer: TrainerSettings) -> "Devices":
         """Resolve `trainer.accelerator` and `trainer.devices`. Too few GPUs are an error, and no reason for the CPU."""
-        accelerator, wanted = trainer["accelerator"], trainer["devices"]
+        accelerator, wanted = trainer.accelerator, trainer.devices
         if accelerator == "auto":  # never Apple's GPUs, which lack the float64 that the physics needs
             accelerator = default_device().type
         if (accelerator := "cuda" if accelerator == "gpu" else accelerator) not in ("cpu", "cuda"):
@@ -55,7 +56,7 @@ class Devices:
             return f"{len(self)} CPU processes" if len(self) > 1 else "the CPU"
         return ", ".join(map(_name, self.indices))
 
-    def arguments(self) -> Config:
+    def arguments(self) -> dict[str, Any]:
         """Return them as Lightning's Trainer takes them."""
         return {"accelerator": self.accelerator, "devices": len(self) if self.accelerator == "cpu" else [*self.indices]}
 

@@ -2,12 +2,13 @@
 
 import logging
 import time
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
 
-from faultsmith.config import Config
 from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.files import write_json
 from faultsmith.ledger import JOB, Ledger
@@ -15,6 +16,8 @@ from faultsmith.plugins import find_class
 from faultsmith.progress import progress
 from faultsmith.reporting import figures
 from faultsmith.seeds import derive_seed
+from faultsmith.settings.models import ModelSettings
+from faultsmith.settings.training import LoggerSettings, TrainCommand
 from faultsmith.training import checkpoints, ranks, workers
 from faultsmith.training.boards import open_board
 from faultsmith.training.devices import Devices, computing_on
@@ -24,13 +27,13 @@ from faultsmith.training.privacy import provenance
 from faultsmith.training.saving import Saver
 from faultsmith.training.tracking import Tracker
 from faultsmith.training.trainers import build_trainer, is_out_of_time, quiet_lightning, true_endings
-from faultsmith.training.vetting import OTHER_MODELS, structural_changes, vet
+from faultsmith.training.vetting import structural_changes, vet
 
 log = logging.getLogger(__name__)
 
 
 @quiet_lightning()
-def run(settings: Config, folder: Path) -> None:
+def run(settings: TrainCommand, folder: Path) -> None:
     """Train in `folder`, carrying on from whatever the same job left there."""
     with ranks.briefing(build_trainer(settings, folder)) as brief:
         if ranks.is_leader():
@@ -39,16 +42,16 @@ def run(settings: Config, folder: Path) -> None:
             fit(*arguments)
 
 
-def _lead(given: Config, folder: Path, brief: ranks.Brief) -> None:
+def _lead(given: TrainCommand, folder: Path, brief: ranks.Brief) -> None:
     """Settle the folder, and only then let the other ranks start."""
-    kind, devices = _job_class(given), len(Devices.of(given["trainer"]))
+    kind, devices = _job_class(given), len(Devices.of(given.trainer))
     settings, sources = vet(kind, given, folder)
-    origin = provenance(given, sources, [given[key] for key in (*OTHER_MODELS, "checkpoint") if given[key]])
-    start = settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
+    origin = provenance(given, sources, [*given.other_models.values(), *filter(None, [given.checkpoint])])
+    start = settings.checkpoint and checkpoints.locate(settings.checkpoint)
     with claim(folder, settings, sources) as ledger:
         if start and not start.exists():  # resuming in place, with other settings
-            settings = settings | {"checkpoint": str(ledger.aside / checkpoints.LAST)}
-        _set_damage_aside(ledger, kind, settings["model"])
+            settings = replace(settings, checkpoint=str(ledger.aside / checkpoints.LAST))
+        _set_damage_aside(ledger, kind, settings.model)
         if (folder / "metrics.json").exists():
             log.info("%s is already finished", folder)
             return
@@ -62,17 +65,17 @@ def _lead(given: Config, folder: Path, brief: ranks.Brief) -> None:
 
 
 @quiet_lightning()
-def fit(settings: Config, place: Path | str, origin: Config) -> None:
+def fit(settings: TrainCommand, place: Path | str, origin: dict[str, bool]) -> None:
     """Do one rank's share of the training. Rank 0 then scores the model, so that no run counts twice."""
-    started, spec, folder = time.monotonic(), settings["model"], Path(place)
+    started, spec, folder = time.monotonic(), settings.model, Path(place)
     last, leader = folder / checkpoints.LAST, ranks.is_leader()
     trainer = build_trainer(settings, folder)
     with Ledger(folder, JOB).applied(), torch.random.fork_rng([]), computing_on(trainer.strategy.root_device):
-        torch.manual_seed(derive_seed(settings["seed"], "weights"))
+        torch.manual_seed(derive_seed(settings.seed, "weights"))
         job = _job_class(settings)(settings, folder)
-        about: Config = {"role": job.role, "model": spec, "steps": trainer.max_steps, "seconds": 0.0}
+        about: dict[str, Any] = {"role": job.role, "model": spec.plain(), "steps": trainer.max_steps, "seconds": 0.0}
         about = job.about | origin | about
-        start = last if last.exists() else settings["checkpoint"] and checkpoints.locate(settings["checkpoint"])
+        start = last if last.exists() else settings.checkpoint and checkpoints.locate(settings.checkpoint)
         first_step, only_scores_missing = 0, False
         if start:
             earlier = checkpoints.load(start, job.role, resuming=True)
@@ -81,9 +84,9 @@ def fit(settings: Config, place: Path | str, origin: Config) -> None:
             only_scores_missing = start == last and earlier.step >= earlier.about["steps"]
         if leader:
             resumed = f", from step {first_step}" * bool(first_step)
-            log.info("Training %s on %s in %s%s", spec["name"], Devices.of(settings["trainer"]), folder, resumed)
+            log.info("Training %s on %s in %s%s", spec.name, Devices.of(settings.trainer), folder, resumed)
 
-        watched = settings if leader else {"logger": {"name": "csv"}}
+        watched = settings if leader else replace(settings, logger=LoggerSettings(name="csv"))
         with open_board(watched, folder, about["private"], first_step) as board:
             tracker = Tracker(folder, first_step, board)
             if not only_scores_missing:
@@ -101,7 +104,7 @@ def fit(settings: Config, place: Path | str, origin: Config) -> None:
     log.info("Wrote %s and metrics.json", last)
 
 
-def _train(trainer: Trainer, job: Job, about: Config, tracker: Tracker, start: Path | None) -> None:
+def _train(trainer: Trainer, job: Job, about: dict[str, Any], tracker: Tracker, start: Path | None) -> None:
     trainer.logger = tracker
     with progress(f"Training {about['model']['name']}", trainer.max_steps) as advance, true_endings():
         saver = Saver(tracker.path.parent / checkpoints.LAST, about, tracker, advance)
@@ -118,7 +121,7 @@ def _train(trainer: Trainer, job: Job, about: Config, tracker: Tracker, start: P
     saver.save(trainer)
 
 
-def _set_damage_aside(ledger: Ledger, kind: type[Job], spec: Config) -> None:
+def _set_damage_aside(ledger: Ledger, kind: type[Job], spec: ModelSettings) -> None:
     """Start afresh if the folder's own checkpoint was damaged or lost, as by a broken copy."""
     if (ledger.folder / checkpoints.LAST).exists() or (ledger.folder / "metrics.json").exists():
         try:
@@ -129,5 +132,5 @@ def _set_damage_aside(ledger: Ledger, kind: type[Job], spec: Config) -> None:
             clear(ledger, keep=(SETTINGS, FINGERPRINT))
 
 
-def _job_class(settings: Config) -> type[Job]:
-    return find_class("job", settings["model"]["job"])
+def _job_class(settings: TrainCommand) -> type[Job]:
+    return find_class("job", settings.model.job)

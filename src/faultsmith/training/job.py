@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, Generic
 
 from matplotlib.figure import Figure
 
-from faultsmith.config import Config
+from faultsmith.settings.training import Model, TrainCommand
 from faultsmith.training.checkpoints import Checkpoint
 from faultsmith.training.datamodule import SteppedData
 from faultsmith.training.learner import Learner
@@ -14,7 +14,7 @@ from faultsmith.training.learner import Learner
 Scores = tuple[dict[str, float], dict[str, Figure]]
 
 
-class Job(ABC):
+class Job(ABC, Generic[Model]):
     """Building one makes its data and its module, with the scaling taken from the training data."""
 
     role: ClassVar[str]  # what its checkpoint is for
@@ -23,23 +23,23 @@ class Job(ABC):
 
     module: Learner
     data: SteppedData
-    about: Config  # "process" and "coverage", for the checkpoint
+    about: dict[str, Any]  # "process" and "coverage", for the checkpoint
 
     @abstractmethod
-    def __init__(self, settings: Config, folder: Path) -> None: ...
+    def __init__(self, settings: TrainCommand[Model], folder: Path) -> None: ...
 
     @classmethod
     @abstractmethod
-    def review(cls, settings: Config) -> tuple[Config, list[Path]]:
+    def review(cls, settings: TrainCommand[Model]) -> tuple[TrainCommand[Model], list[Path]]:
         """Refuse what mistakes can be found quickly. Return the settings to use, and the user's files they read."""
 
     @classmethod
     @abstractmethod
-    def differences(cls, settings: Config, earlier: Checkpoint) -> list[str]:
+    def differences(cls, settings: TrainCommand[Model], earlier: Checkpoint) -> list[str]:
         """Name what a checkpoint's process has that keeps these settings from resuming it."""
 
-    @classmethod  # noqa: B027
-    def share(cls, settings: Config, folder: Path) -> None:
+    @classmethod
+    def share(cls, settings: TrainCommand[Model], folder: Path) -> None:
         """Do once, and leave on disk, the work that every rank would otherwise repeat."""
 
     @abstractmethod

@@ -1,6 +1,6 @@
 """The base of every LightningModule here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from faultsmith.errors import NumericalError
 from faultsmith.seeds import derive_seed
+from faultsmith.settings.models import ModelSettings
 from faultsmith.training.muon import Muon
 from faultsmith.training.recorded import RecordedStep, record_step
 from faultsmith.training.schedule import WarmUpAndDecay
@@ -27,19 +28,19 @@ class Learner(LightningModule):
     recordable = True  # whether the losses depend on nothing but the batch, the weights and the device's seed
     recorded: RecordedStep | None = None
 
-    def __init__(self, spec: Mapping[str, Any], seed: int) -> None:
+    def __init__(self, spec: ModelSettings, seed: int) -> None:
         super().__init__()
         self.spec, self.seed = spec, seed
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        rate, decay = self.spec["learning_rate"], self.spec.get("weight_decay", 0)
+        rate, decay = self.spec.learning_rate, self.spec.weight_decay
         optimizer: torch.optim.Optimizer
-        if self.spec["optimizer"] == "muon":
+        if self.spec.optimizer == "muon":
             optimizer = Muon(self.parameters(), rate)
         else:
             optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, foreach=True)
-        steps = self.trainer.max_steps if self.trainer.max_steps > 0 else self.spec["steps"]
-        scheduler = WarmUpAndDecay(optimizer, steps if self.spec["decay"] else None)
+        steps = self.trainer.max_steps if self.trainer.max_steps > 0 else self.spec.steps
+        scheduler = WarmUpAndDecay(optimizer, steps if self.spec.decay else None)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def on_train_start(self) -> None:

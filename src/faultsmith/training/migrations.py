@@ -14,6 +14,7 @@ _NETWORKS_OF_FORMAT_1 = {
     "networks.Context": "context",
     "networks.EncoderDecoder": "encoder_decoder",
 }
+_JOBS_OF_FORMAT_1 = {"absorber.job.AbsorberJob": "absorber", "flowsheet.job.SurrogateJob": "surrogate"}
 
 
 def migrate(about: dict[str, Any]) -> dict[str, Any]:
@@ -23,6 +24,7 @@ def migrate(about: dict[str, Any]) -> dict[str, Any]:
         if "network" in model:
             model["network"] = _NETWORKS_OF_FORMAT_1.get(model["network"], model["network"])
         role = "diagnoser" if model["name"] == "gru" else "generator"
+        model["job"] = _JOBS_OF_FORMAT_1.get(model.get("job", ""), role)
         if role == "diagnoser":
             model["anywhere"] = False
         about = {"role": role, "seconds": 0.0} | about | {"model": model}

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from faultsmith.config import CONF, Config, leaves
+from faultsmith.config import CONF
 from faultsmith.process_files import read_yaml
+from faultsmith.settings.rules import Names
+from faultsmith.settings.schema import leaves
+from faultsmith.settings.training import TrainCommand
 from faultsmith.training import checkpoints
 
 # The `digest` of each built-in process and flowsheet. In a clone, conf/ may hold edited files and the user's own.
@@ -23,12 +26,12 @@ HARMLESS = (
 OF_THE_METHOD = ("model", "trainer", "sampler", "logger", "callbacks")
 
 
-def provenance(settings: Config, sources: Iterable[Path], models: Sequence[str]) -> Config:
+def provenance(settings: TrainCommand, sources: Iterable[Path], models: Sequence[str]) -> dict[str, bool]:
     """Return what a checkpoint records of its origin, given the files that its job reads and the earlier `models`."""
     earlier = [checkpoints.load(path, resuming=True) for path in models]
     files = set(sources) - set(map(checkpoints.locate, models))
     ours = _is_built_in(settings) and all(map(_is_shipped, files)) and not any(each.private for each in earlier)
-    from_tables = bool(settings["data"].get("path")) or any(each.about.get("from_tables") for each in earlier)
+    from_tables = bool(settings.data.path) or any(each.about.get("from_tables") for each in earlier)
     return {"private": not ours, "from_tables": from_tables}
 
 
@@ -41,18 +44,18 @@ def _is_shipped(file: Path) -> bool:
     return file.is_relative_to(CONF) and file.suffix == ".yaml" and file.is_file() and digest(file) in BUILT_IN.split()
 
 
-def _is_built_in(settings: Config) -> bool:
-    process = dict(settings["process"])
+def _is_built_in(settings: TrainCommand) -> bool:
+    process = dict(settings.process)
     sheets = [CONF / "flowsheets" / f"{str(name).removesuffix('.yaml')}.yaml" for name in process.pop("flowsheets", [])]
     shipped = CONF / "process" / f"{process['name']}.yaml"
     if not all(map(_is_shipped, [shipped, *sheets])) or not _is_part(process, shipped):
         return False
-    rest = {key: value for key, value in settings.items() if key not in ("process", "table", *OF_THE_METHOD)}
+    rest = {key: value for key, value in settings.plain().items() if key not in ("process", "table", *OF_THE_METHOD)}
     named = [key for key, value in leaves(rest) if _holds_text(value) and key not in HARMLESS.split()]
-    return not named and _is_part(settings["table"], CONF / "table" / "default.yaml")
+    return not named and _is_part(settings.table, CONF / "table" / "default.yaml")
 
 
-def _is_part(settings: Config, file: Path) -> bool:
+def _is_part(settings: Names, file: Path) -> bool:
     whole = list(leaves(read_yaml(file)))
     return all(leaf in whole for leaf in leaves(settings))
 

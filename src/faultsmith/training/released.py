@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from faultsmith.config import CONF, Config, leaves
+from faultsmith.config import CONF
 from faultsmith.errors import InputError
 from faultsmith.ledger import COMMAND, JOB
 from faultsmith.process_files import read_yaml
+from faultsmith.settings.schema import leaves
 
 _OF_JOBS = (
     ".fingerprint config.yaml metrics.json metrics.csv report.html ablation.csv checkpoints/last.ckpt figures/*.png "
@@ -35,7 +36,7 @@ def written_files(folder: Path) -> dict[Path, str]:
     return {path: writer for pattern, writer in patterns for path in folder.glob(pattern) if path.is_file()}
 
 
-def is_same_job(folder: Path, fingerprint: str | None, defining: Config, digests: Iterable[str]) -> bool:
+def is_same_job(folder: Path, fingerprint: str | None, defining: dict[str, Any], digests: Iterable[str]) -> bool:
     """Whether the release left `fingerprint` for input files with these digests, and for the same settings.
 
     Settings that it did not have, or left to the reader, must be at their defaults.
@@ -47,6 +48,9 @@ def is_same_job(folder: Path, fingerprint: str | None, defining: Config, digests
     defaults = [(_last(key), value) for file in CONF.rglob("*.yaml") for key, value in leaves(read_yaml(file))]
     then = {key: value for key, value in leaves(earlier) if (key, value) not in _READER_DEFAULTS.items()}
     now = dict(leaves(defining))
+    # It also kept what an experiment sets for other commands and other kinds of data.
+    overlays = [leaf for file in CONF.glob("experiment/*.yaml") for leaf in leaves(read_yaml(file))]
+    then = {key: value for key, value in then.items() if key in now or (key, value) not in overlays}
     kept = all(now.get(key) == value for key, value in then.items() if _last(key) not in _MOVED)
     return kept and all(not value or (_last(key), value) in defaults for key, value in now.items() if key not in then)
 

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.files import atomic
 from faultsmith.training import checkpoints
@@ -21,7 +20,7 @@ from faultsmith.training.trainers import is_out_of_time
 class Saver(Callback):
     """Shows progress, and saves the log and the checkpoint at every validation. It must be the last callback."""
 
-    def __init__(self, path: Path, about: Config, tracker: Tracker, advance: Callable[[int], None]) -> None:
+    def __init__(self, path: Path, about: dict[str, Any], tracker: Tracker, advance: Callable[[int], None]) -> None:
         self.path, self.about, self.tracker, self.advance = path, about, tracker, advance
         self.started, self.on_sigterm = time.monotonic(), signal.getsignal(signal.SIGTERM)
         self.saved_step: int | None = None

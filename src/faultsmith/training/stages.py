@@ -3,56 +3,67 @@
 import importlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import pandas as pd
 
-from faultsmith.config import Config
 from faultsmith.files import read_json, write_json
 from faultsmith.reporting.intervals import prefixed
+from faultsmith.settings.models import ModelSettings
+from faultsmith.settings.studies import Study
+from faultsmith.settings.training import Model, TrainCommand, TrainingSetup
 from faultsmith.training import checkpoints, workers
 from faultsmith.training.folders import CALIBRATION
 
-SHARED = ("seed", "process", "data", "table", "trainer", "logger", "callbacks", "sampler", "cache")
+Plan = TypeVar("Plan", bound=Study, covariant=True)
 
 
 class Stage(NamedTuple):
     """A call of `run` in the module `job`, which leaves a metrics.json in `folder`."""
 
     job: str
-    settings: Config
+    settings: TrainingSetup
     folder: str
 
 
 @dataclass
-class Stages:
+class Stages(Generic[Plan]):
     """The stages done so far, and their metrics by name."""
 
-    settings: Config
+    settings: Plan
     folder: Path
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    def plan(self, name: str, model: Config, job: str = "training.fit", **changes: Any) -> Stage:
-        """Describe a stage. `changes` update the settings; `generator` and `pretrained` name earlier stages."""
-        stage: Config = {key: self.settings[key] for key in SHARED} | {"model": model, "checkpoint": None}
-        stage["logger"] = stage["logger"] | {"group": stage["logger"].get("group") or self.folder.name}
-        stage["calibration"] = str(self.folder / CALIBRATION)  # one serves all stages
-        for key in ("generator", "pretrained"):
-            earlier = changes.pop(key, None)
-            stage[key] = earlier and str(self.folder / earlier / checkpoints.LAST)
-        for key, change in changes.items():
-            stage[key] = stage[key] | change if isinstance(change, dict) else change
-        return Stage(job, stage, str(self.folder / name))
+    def shared(self, **changes: Any) -> dict[str, Any]:
+        """Return what a stage takes from the study's settings, with `changes` in place of some."""
+        shared = {each.name: getattr(self.settings, each.name) for each in fields(TrainingSetup)}
+        logger, calibration = self.settings.logger.grouped(self.folder.name), str(self.folder / CALIBRATION)
+        return shared | {"logger": logger, "calibration": calibration, "optimized_metric": None} | changes
 
-    def train(self, name: str, model: Config, generator: str | None = None, **changes: Any) -> None:
+    def training(
+        self, model: Model, generator: str | None = None, pretrained: str | None = None, **changes: Any
+    ) -> TrainCommand[Model]:
+        """Return the settings of a training. `generator` and `pretrained` name earlier stages."""
+        generator, pretrained = (
+            each and str(self.folder / each / checkpoints.LAST) for each in (generator, pretrained)
+        )
+        return TrainCommand(
+            model=model, generator=generator, pretrained=pretrained, checkpoint=None, **self.shared(**changes)
+        )
+
+    def plan(self, name: str, model: ModelSettings, generator: str | None = None, **changes: Any) -> Stage:
+        """Describe the stage that trains `model`."""
+        return Stage("training.fit", self.training(model, generator, **changes), str(self.folder / name))
+
+    def train(self, name: str, model: ModelSettings, generator: str | None = None, **changes: Any) -> None:
         """Train one model unless it is finished."""
-        self.run([[self.plan(name, model, generator=generator, **changes)]])
+        self.run([[self.plan(name, model, generator, **changes)]])
 
     def run(self, chains: Sequence[Sequence[Stage]]) -> None:
         """Run what is not finished, each chain in its order. Small models gain more from workers than from threads."""
-        count = min(self.settings.get("workers", 1), len(chains)) if self.settings["trainer"]["devices"] == 1 else 1
+        count = min(self.settings.workers, len(chains)) if self.settings.trainer.devices == 1 else 1
         with tempfile.TemporaryDirectory() as taken:
             if count > 1:
                 workers.launch(work_through, [chains, taken], {f"worker {index}": {} for index in range(count)})

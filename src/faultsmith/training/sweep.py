@@ -40,7 +40,7 @@ def compare(finished: Mapping[Path, list[str]], everyones: Iterable[list[str]]) 
     scores = rf"validation/loss|r2|mse|smape|worst_balance|\w+/macro_f1|\w+/replay_{lead}_median"
     pattern = f"^({chosen}|{scores}|{distances})$"
     main = metrics.filter(regex=pattern)
-    with guard(root, {}):
+    with guard(root):
         write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])
         figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
     shown = main.set_axis(labels).map(lambda value: MISSING if pd.isna(value) else number(value))

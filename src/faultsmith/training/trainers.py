@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -16,8 +17,8 @@ from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, Timer
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
+from faultsmith.settings.training import TrainCommand
 from faultsmith.training import ranks
 from faultsmith.training.devices import Devices
 
@@ -35,20 +36,20 @@ EXPECTED = (
 )
 
 
-def build_trainer(settings: Config, folder: Path) -> Trainer:
+def build_trainer(settings: TrainCommand, folder: Path) -> Trainer:
     """Return a Trainer that counts in steps, with the user's callbacks."""
-    options, devices = dict(settings["trainer"]), Devices.of(settings["trainer"])
+    options, devices = settings.trainer.plain(), Devices.of(settings.trainer)
     if unknown := options.keys() - inspect.signature(Trainer).parameters.keys():
         raise InputError(f"unknown setting trainer.{unknown.pop()}")
     if taken := [key for key in SET_ELSEWHERE if key in options]:
         raise InputError(f"in place of trainer.{taken[0]}, give {SET_ELSEWHERE[taken[0]]}...")
-    options["max_steps"] = options["max_steps"] or settings["model"]["steps"]
+    options["max_steps"] = settings.trainer.max_steps or settings.model.steps
     for interval in ("val_check_interval", "log_every_n_steps"):
         options[interval] = min(options[interval], options["max_steps"])
     options |= devices.arguments()
     options["strategy"] = _strategy(options.get("strategy", "auto"), len(devices), options.get("num_nodes", 1))
-    callbacks = [_callback(name, spec) for name, spec in settings["callbacks"].items() if spec is not None]
-    defaults: Config = {
+    callbacks = [_callback(name, spec) for name, spec in settings.callbacks.items() if spec is not None]
+    defaults: dict[str, Any] = {
         # New at each start: under SLURM, Lightning loads any hpc_ckpt file that it finds here, whoever left it.
         "default_root_dir": folder / "lightning" / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}",
         "callbacks": callbacks,
@@ -118,7 +119,7 @@ def _strategy(name: str, devices: int, nodes: int) -> DDPStrategy | str:
     )
 
 
-def _callback(name: str, spec: Config) -> Callback:
+def _callback(name: str, spec: Any) -> Callback:
     try:
         callback = instantiate(spec, _convert_="all") if isinstance(spec, dict) else None
     except InstantiationException as error:

@@ -4,32 +4,31 @@ from pathlib import Path
 
 import torch
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
+from faultsmith.settings.data import TableData
+from faultsmith.settings.models import ModelSettings
+from faultsmith.settings.training import TrainCommand
 from faultsmith.training import checkpoints
 from faultsmith.training.boards import check_logger
 from faultsmith.training.job import Job
 from faultsmith.training.trainers import build_trainer
 
-OTHER_MODELS = ("generator", "pretrained")  # the settings that name another model's checkpoint
 
-
-def vet(kind: type[Job], settings: Config, folder: Path) -> tuple[Config, list[Path]]:
+def vet(kind: type[Job], settings: TrainCommand, folder: Path) -> tuple[TrainCommand, list[Path]]:
     """Return the settings to train with, and the files that the training reads, but for the folder's own checkpoint."""
-    spec = settings["model"]
-    others = [key for key in OTHER_MODELS if settings[key]]
+    spec, others = settings.model, settings.other_models
     if unused := [key for key in others if key != kind.builds_on]:
-        raise InputError(f"model={spec['name']} has no use for {unused[0]}=...; to resume, use checkpoint=...")
-    if settings["data"].get("faults") and spec["job"] != "monitor":
-        raise InputError(f"model={spec['name']} has no use for data.faults=...; model=monitor has")
-    check_logger(settings["logger"])
+        raise InputError(f"model={spec.name} has no use for {unused[0]}=...; to resume, use checkpoint=...")
+    if isinstance(settings.data, TableData) and settings.data.faults and spec.job != "monitor":
+        raise InputError(f"model={spec.name} has no use for data.faults=...; model=monitor has")
+    check_logger(settings.logger)
     with torch.random.fork_rng([]):
         steps = build_trainer(settings, folder).max_steps
         settings, sources = kind.review(settings)
-    sources = sources + [checkpoints.locate(settings[key]) for key in others]
-    if path := settings["checkpoint"]:
+    sources = sources + [checkpoints.locate(path) for path in others.values()]
+    if path := settings.checkpoint:
         earlier = checkpoints.load(path, kind.role, resuming=True)
-        if differences := structural_changes(kind, settings["model"], earlier) + kind.differences(settings, earlier):
+        if differences := structural_changes(kind, settings.model, earlier) + kind.differences(settings, earlier):
             raise InputError(f"{path} was trained with {', '.join(differences)}; resume it with the same")
         if earlier.step > steps:
             raise InputError(f"{path} is at step {earlier.step}, past trainer.max_steps={steps}")
@@ -38,7 +37,6 @@ def vet(kind: type[Job], settings: Config, folder: Path) -> tuple[Config, list[P
     return settings, sources
 
 
-def structural_changes(kind: type[Job], spec: Config, earlier: checkpoints.Checkpoint) -> list[str]:
+def structural_changes(kind: type[Job], spec: ModelSettings, earlier: checkpoints.Checkpoint) -> list[str]:
     """Name the checkpoint's settings by which its weights do not fit the model `spec`."""
-    keys = f"name optimizer {kind.structure}".split()
-    return [f"model.{key}={earlier.model.get(key)}" for key in keys if earlier.model.get(key) != spec.get(key)]
+    return earlier.changes(spec, f"name optimizer {kind.structure}".split())

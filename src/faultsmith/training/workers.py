@@ -1,7 +1,7 @@
 """Call one of our functions in several fresh processes, which end when this one does."""
 
-import importlib
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -22,13 +22,10 @@ from faultsmith.messages import show_messages
 def launch(
     function: Callable[..., None], arguments: Sequence[Any], environments: Mapping[str, Mapping[str, str]]
 ) -> None:
-    """Run a process for each named environment, sharing out the threads. If one fails, stop the rest and raise.
-
-    The arguments travel as JSON.
-    """
+    """Run a process for each named environment, sharing out the threads. If one fails, stop the rest and raise."""
     threads = {"OMP_NUM_THREADS": str(max(torch.get_num_threads() // len(environments), 1))}
     with tempfile.TemporaryDirectory() as scratch, FileLock(Path(scratch, "parent.lock")):
-        write_json(Path(scratch, "call.json"), [function.__module__, function.__name__, arguments])
+        Path(scratch, "call.pickle").write_bytes(pickle.dumps((function, arguments)))  # only we can enter the folder
         command = [sys.executable, "-m", __name__, scratch]
         workers = [
             subprocess.Popen(command, stdin=subprocess.DEVNULL, env={**os.environ, **threads, **environment})
@@ -61,9 +58,9 @@ def _work(scratch: Path) -> None:
     threading.Thread(target=_exit_with_parent, args=[scratch], daemon=True).start()
     if os.environ.get("LOCAL_RANK", "0") == "0":
         show_messages()
-    module, name, arguments = read_json(scratch / "call.json")
+    function, arguments = pickle.loads((scratch / "call.pickle").read_bytes())
     try:
-        getattr(importlib.import_module(module), name)(*arguments)
+        function(*arguments)
     except (errors.FaultsmithError, OSError) as error:
         write_json(scratch / "error.json", [type(error).__name__, str(error)])
         sys.exit(1)

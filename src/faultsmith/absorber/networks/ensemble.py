@@ -1,7 +1,6 @@
 """The base of the absorber's models: members that share nothing, each scaled on its own training runs."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 from faultsmith.absorber.column import Absorber
 from faultsmith.calibration.constants import fit_constants
 from faultsmith.plugins import find_class
+from faultsmith.settings.models import AbsorberSettings
 
 POINTS = 50_000  # members times runs that are predicted at once
 
@@ -51,7 +51,7 @@ class Ensemble(nn.Module):
     given: Tensor
     interval: Tensor  # see intervals.py
 
-    def __init__(self, column: Absorber, spec: Mapping[str, Any], members: int) -> None:
+    def __init__(self, column: Absorber, spec: AbsorberSettings, members: int) -> None:
         super().__init__()
         self.column, self.spec, self.members = column, spec, members
         for name, shape in (("input", (members, 1, 4)), ("outlet", (members, 1, 1, 2))):
@@ -116,6 +116,6 @@ class Ensemble(nn.Module):
         return torch.cat([self(part.expand(self.members, -1, -1)).cpu() for part in parts], dim=1).double()
 
 
-def build_ensemble(column: Absorber, spec: Mapping[str, Any], members: int) -> Ensemble:
+def build_ensemble(column: Absorber, spec: AbsorberSettings, members: int) -> Ensemble:
     """Build the class that the model's settings name as `network`."""
-    return find_class("absorber network", spec["network"])(column, spec, members)
+    return find_class("absorber network", spec.network)(column, spec, members)

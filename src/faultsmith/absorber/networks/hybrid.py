@@ -4,7 +4,6 @@ Training maximises the evidence of each member's own runs. So a family of correc
 shrinks away, and no run is spent on choosing.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from faultsmith.absorber.column import Absorber
 from faultsmith.absorber.networks.ensemble import Ensemble, Sample
+from faultsmith.settings.models import AbsorberSettings
 
 # Log-normal priors: the usual value, and the sd of its logarithm.
 USUAL_SIZE, SIZE_SPREAD = 0.05, 1.5  # of a family's weights, in standardised units
@@ -24,7 +24,7 @@ KNOTS = (-1.3, 0.0, 1.3)  # z-scores of each inlet, where the bumps of the corre
 class Hybrid(Ensemble):
     """The mean of three accounts of the runs. A few dozen runs cannot tell which is right, and each errs otherwise."""
 
-    def __init__(self, column: Absorber, spec: Mapping[str, Any], members: int) -> None:
+    def __init__(self, column: Absorber, spec: AbsorberSettings, members: int) -> None:
         super().__init__(column, spec, members)
         kinds = [(True, True), (True, False), (False, False)]
         self.accounts: Any = nn.ModuleList(Account(column, members, *kind) for kind in kinds)

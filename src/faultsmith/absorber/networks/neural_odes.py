@@ -1,6 +1,5 @@
 """The report's neural ODEs and recurrent baselines."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,15 +9,15 @@ from torchdiffeq import odeint
 from faultsmith.absorber.column import Absorber
 from faultsmith.absorber.networks.ensemble import Ensemble
 from faultsmith.absorber.networks.layers import Cell, Linear, perceptron
-from faultsmith.errors import InputError
+from faultsmith.settings.models import NeuralOdeSettings, RecurrentSettings
 
 
 class Flow(nn.Module):
     """d state / dt = MLP(state, context, t), solved by one RK4 step between output times."""
 
-    def __init__(self, members: int, state: int, context: int, spec: Mapping[str, Any]) -> None:
+    def __init__(self, members: int, state: int, context: int, spec: NeuralOdeSettings) -> None:
         super().__init__()
-        hidden = [spec["width"]] * max(spec["layers"] - 1, 1)
+        hidden = [spec.width] * max(spec.layers - 1, 1)
         self.field: Any = perceptron(members, state + context + 1, *hidden, state)
 
     def forward(self, start: Tensor, times: Tensor, context: Tensor | None = None) -> list[Tensor]:
@@ -51,13 +50,13 @@ class Flow(nn.Module):
 class EncoderDecoder(Ensemble):
     """NODE-ED: the inputs become a latent state at the first sample, which flows on. Uncoupled, a species each."""
 
-    def __init__(self, column: Absorber, spec: Mapping[str, Any], members: int) -> None:
+    def __init__(self, column: Absorber, spec: NeuralOdeSettings, members: int) -> None:
         super().__init__(column, spec, members)
-        self.copies = 2 if spec["uncoupled"] else 1
-        count, latent = members * self.copies, spec["latent"]
+        self.copies = 2 if spec.uncoupled else 1
+        count, latent = members * self.copies, spec.latent
         self.encoder = perceptron(count, 4, latent, latent)
         self.flow = Flow(count, latent, 0, spec)
-        self.decoder = perceptron(count, latent, spec["width"], 2 // self.copies)
+        self.decoder = perceptron(count, latent, spec.width, 2 // self.copies)
 
     def standardised(self, inputs: Tensor) -> Tensor:
         states = self.flow(self.encoder(inputs.repeat_interleave(self.copies, dim=0)), self.times)
@@ -67,11 +66,11 @@ class EncoderDecoder(Ensemble):
 class Context(Ensemble):
     """NODE-Context: the outlets flow from their readings at the step, under a context made of the inputs."""
 
-    def __init__(self, column: Absorber, spec: Mapping[str, Any], members: int) -> None:
+    def __init__(self, column: Absorber, spec: NeuralOdeSettings, members: int) -> None:
         super().__init__(column, spec, members)
-        self.copies = 2 if spec["uncoupled"] else 1
-        self.encoder = perceptron(members, 4, spec["width"], spec["latent"])
-        self.flow = Flow(members * self.copies, 2 // self.copies, spec["latent"], spec)
+        self.copies = 2 if spec.uncoupled else 1
+        self.encoder = perceptron(members, 4, spec.width, spec.latent)
+        self.flow = Flow(members * self.copies, 2 // self.copies, spec.latent, spec)
 
     def standardised(self, inputs: Tensor) -> Tensor:
         readings = inputs[:, :2] * self.input_std[..., :2].mT + self.input_mean[..., :2].mT
@@ -85,17 +84,17 @@ class Context(Ensemble):
 class Recurrent(Ensemble):
     """An RNN, GRU or LSTM that reads the inputs and the time at every sample."""
 
-    def __init__(self, column: Absorber, spec: Mapping[str, Any], members: int) -> None:
+    spec: RecurrentSettings
+
+    def __init__(self, column: Absorber, spec: RecurrentSettings, members: int) -> None:
         super().__init__(column, spec, members)
-        width = spec["width"]
-        if spec["dropout"] >= 1:
-            raise InputError("model.dropout must be below 1")
-        self.cells = nn.ModuleList(Cell(members, spec["cell"], width if i else 5, width) for i in range(spec["layers"]))
+        width = spec.width
+        self.cells = nn.ModuleList(Cell(members, spec.cell, width if i else 5, width) for i in range(spec.layers))
         self.gain, self.offset = (nn.Parameter(torch.full((members, width, 1), start)) for start in (1.0, 0.0))
         self.head = Linear(members, width, 2)
 
     def standardised(self, inputs: Tensor) -> Tensor:
-        blank = inputs.new_zeros(self.members, self.spec["width"], inputs.shape[2])
+        blank = inputs.new_zeros(self.members, self.spec.width, inputs.shape[2])
         states, outlets = [(blank, blank)] * len(self.cells), []
         for step in range(len(self.times)):
             x = nn.functional.pad(inputs, (0, 0, 0, 1), value=step / max(len(self.times) - 1, 1))
@@ -109,5 +108,5 @@ class Recurrent(Ensemble):
 
     def _drop(self, x: Tensor) -> Tensor:
         """Dropout. A uniform draw is several times quicker on a CPU than torch's Bernoulli one."""
-        rate = self.spec["dropout"]
+        rate = self.spec.dropout
         return x * ((torch.rand_like(x) >= rate) / (1 - rate)) if self.training and rate else x

@@ -5,47 +5,43 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
-from faultsmith.plants.channels import is_number
 from faultsmith.plants.faults import HEALTHY, Fault
 from faultsmith.plants.plant import load_plant
 from faultsmith.records.scenarios import simulate_record
 from faultsmith.seeds import derive_seed
+from faultsmith.settings.commands import SimulateCommand
 from faultsmith.solving.compiled import Machine
 
 DEFAULT_ROWS = 1440
 MOST_CELLS = 300_000_000  # of one record, which is held in memory
 
 
-def frames(settings: Config) -> Iterator[pd.DataFrame]:
+def frames(settings: SimulateCommand) -> Iterator[pd.DataFrame]:
     """Yield a record at a time."""
-    plant, rows = load_plant(settings["process"]), settings["rows"] or DEFAULT_ROWS
-    if settings["plot"]:
+    plant, rows = load_plant(settings.process), settings.rows or DEFAULT_ROWS
+    if settings.plot:
         raise InputError("plot= draws short runs; to see a record, give it to faultsmith monitor")
-    if unknown := [name for name in settings["conditions"] if name not in plant.spec["conditions"]]:
+    if unknown := [name for name in settings.conditions if name not in plant.spec["conditions"]]:
         raise InputError(f"unknown condition {unknown[0]!r}")
     if rows * len(plant.channels) > MOST_CELLS:
         raise InputError(f"rows={rows} of {len(plant.channels)} channels is past the limit of {MOST_CELLS:,} cells")
-    plant = plant.replace(healthy=plant.spec["healthy"] | settings["conditions"])
-    fault, times = plant.fault(settings["fault"]), (plant.dt * np.arange(rows)).round(9)
-    for key in ("size", "onset", "ramp"):
-        if settings[key] is not None and not (fault and is_number(settings[key])):
-            raise InputError(f"{key} must be a number, not {settings[key]!r}" if fault else f"{key}= needs fault=NAME")
-    onset = times[rows // 3] if settings["onset"] is None else settings["onset"]
+    plant = plant.replace(healthy=plant.spec["healthy"] | settings.conditions)
+    fault, times = plant.fault(settings.fault), (plant.dt * np.arange(rows)).round(9)
+    onset = times[rows // 3] if settings.onset is None else settings.onset
     if fault and not 0 <= onset <= times[-1]:
         raise InputError(f"onset={onset:g} lies outside the record, 0 to {times[-1]:g} {plant.time_unit}")
     machine = Machine(plant, strict=True)
-    for index in range(settings["runs"] or 1):
+    for index in range(settings.runs or 1):
         # The same seed gives the same operation with and without a fault.
         operation, sizes = (
-            np.random.default_rng(derive_seed(settings["seed"], f"{use} {index}")) for use in ("record", "size")
+            np.random.default_rng(derive_seed(settings.seed, f"{use} {index}")) for use in ("record", "size")
         )
         size = 0.0
         if fault:
-            size = fault.draw_size(sizes) if settings["size"] is None else fault.checked(settings["size"])
+            size = fault.draw_size(sizes) if settings.size is None else fault.checked(settings.size)
         yield labelled_record(
-            machine, index, rows, operation, settings["noise"] is not False, fault, size, onset, settings["ramp"] or 0
+            machine, index, rows, operation, settings.noise is not False, fault, size, onset, settings.ramp or 0
         )
 
 

@@ -4,6 +4,7 @@ from faultsmith.calibration.source import Source
 from faultsmith.diagnosis.report import DiagnosisReport
 from faultsmith.diffusion.report import GenerationReport
 from faultsmith.reporting.report import Picture, Section, write_report
+from faultsmith.settings.studies import ReactorStudy
 from faultsmith.training.stages import Stages
 
 EXACT = (
@@ -30,17 +31,17 @@ TRUTH_KNOWN = (
 )
 
 
-def write_study_report(stages: Stages, plant: Source) -> None:
+def write_study_report(stages: Stages[ReactorStudy], plant: Source) -> None:
     """Write report.html in the study's folder."""
     generation, diagnosis = GenerationReport(stages, plant), DiagnosisReport(stages, plant)
-    model = stages.settings["pgcddpm"]
+    model = stages.settings.pgcddpm
     summary = Section("Summary", [f"{generation.headline()} {diagnosis.headline()}"])
     sections = [summary]
     if plant.calibration:
         summary.parts.append(TRUTH_UNKNOWN if plant.truth is plant.process else TRUTH_KNOWN)
         picture = Picture("Held-out runs, and each model's free run.", (stages.folder / "calibration.png").read_bytes())
         sections.append(Section("Calibration", [*plant.calibration.findings(), picture]))
-    if model["physics_weight"] * model["collocation_weight"]:
+    if model.physics_weight * model.collocation_weight:
         summary.parts.append(COLLOCATION)
     summary.parts.append(EXACT)
     if generation.published:

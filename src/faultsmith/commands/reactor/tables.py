@@ -9,7 +9,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from faultsmith.config import Config
 from faultsmith.errors import InputError
 from faultsmith.plants.hazard import CLASSES, classify
 from faultsmith.plants.process import Process
@@ -17,16 +16,17 @@ from faultsmith.records.by_class import hazard_parts, scores_of
 from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import add_state_noise, stream
 from faultsmith.records.tables import Windows
+from faultsmith.settings.commands import Drawing
 
 
-def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> Iterator[pd.DataFrame]:
+def run_frames(process: Process, batches: Iterable[Runs], settings: Drawing) -> Iterator[pd.DataFrame]:
     """Yield a row for each time step of each run, and plot the first runs if `settings` ask for it."""
-    plot = settings["plot"]
+    plot = settings.plot
     if plot and not str(plot).lower().endswith(".png"):
         raise InputError(f"plot={plot} must end in .png")
-    if settings["noise"] and not any(state.noise for state in process.states):
+    if settings.noise and not any(state.noise for state in process.states):
         raise InputError("noise=true needs a noise level for some state of the process")
-    first, rng = 0, stream(settings["seed"], "sensors")
+    first, rng = 0, stream(settings.seed, "sensors")
     for runs in filter(len, batches):
         # Runs are labelled before any sensor noise is added.
         parts = hazard_parts(process, runs)
@@ -39,7 +39,7 @@ def run_frames(process: Process, batches: Iterable[Runs], settings: Config) -> I
             "severity": classify(process, scores),
             **runs.notes,
         }
-        if settings["noise"]:
+        if settings.noise:
             runs = replace(runs, values=add_state_noise(process, runs.values, rng))
         longest = runs.values.shape[1]
         lengths = by_run.pop("rows", torch.full((len(runs),), longest))

@@ -1,9 +1,8 @@
 """Search set-points on a surrogate, and let the simulator pick the winners."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import differential_evolution
@@ -14,6 +13,7 @@ from faultsmith.flowsheet.description.expressions import Quantities
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.simulator.faults import visible_faults
 from faultsmith.flowsheet.simulator.steady_state import causes, simulate
+from faultsmith.settings.commands import OptimizeCommand
 
 DISTINCT = 0.02  # of its range, by which some set-point must differ between two winners
 
@@ -32,7 +32,7 @@ def search(
     predict: Callable[[np.ndarray], np.ndarray],
     goal: Goal,
     box: np.ndarray,
-    effort: Mapping[str, Any],
+    effort: OptimizeCommand,
     seed: int,
 ) -> np.ndarray:
     """Return the set-points (candidate, set-point) worth checking, within the places `box` (2, set-point).
@@ -53,15 +53,13 @@ def search(
         tried.append((points, costs))
         return costs
 
-    start = qmc.LatinHypercube(box.shape[1], rng=seed).random(max(effort["population"], 5))
+    start = qmc.LatinHypercube(box.shape[1], rng=seed).random(max(effort.population, 5))
     cost(start[:1].T)  # SciPy would hide the cause of a bad expression
     options = {"strategy": "randtobest1bin", "tol": 0, "polish": False, "vectorized": True, "updating": "deferred"}
-    differential_evolution(
-        cost, [(0, 1)] * box.shape[1], maxiter=effort["generations"], init=start, rng=seed, **options
-    )
+    differential_evolution(cost, [(0, 1)] * box.shape[1], maxiter=effort.generations, init=start, rng=seed, **options)
     points, costs = map(np.concatenate, zip(*tried, strict=True))
-    hopeful = max(int((costs < 1000).sum()), min(effort["checks"], len(costs)))
-    ranks = np.unique((np.linspace(0, 1, effort["checks"]) ** 3 * (hopeful - 1)).round().astype(int))
+    hopeful = max(int((costs < 1000).sum()), min(effort.checks, len(costs)))
+    ranks = np.unique((np.linspace(0, 1, effort.checks) ** 3 * (hopeful - 1)).round().astype(int))
     return points[np.argsort(costs)[ranks]]
 
 

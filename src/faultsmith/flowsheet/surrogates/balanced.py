@@ -4,7 +4,7 @@ A unit's inputs are its set-points and the streams that reach it. In training th
 learn at once. In prediction they are the network's own, from the feeds onwards, and only set-points are given.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from faultsmith.flowsheet.simulator.loops import Solve, blank, settle
 from faultsmith.flowsheet.surrogates import learned_heat
 from faultsmith.flowsheet.surrogates.carrying import EXTENTS, PARAMETERS, Passage
 from faultsmith.flowsheet.surrogates.surrogate import Examples, Surrogate
+from faultsmith.settings.models import BalancedSettings
 
 # What a node does. Weights depend on this order.
 KINDS = (
@@ -68,11 +69,13 @@ class Balanced(Surrogate):
     scale: Tensor
     imbalances: Tensor  # see learned_heat.solve
 
-    def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
+    spec: BalancedSettings
+
+    def __init__(self, spec: BalancedSettings, sheets: Sequence[Flowsheet]) -> None:
         super().__init__(spec, sheets)
-        width = spec["width"]
+        width = spec.width
         self.first, self.kind = nn.Linear(FEATURES, width), nn.Embedding(len(KINDS), width)
-        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(spec["layers"]))
+        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(spec.layers))
         self.last = nn.Parameter(torch.zeros(len(KINDS) * PARAMETERS, width))
         for name, size in (("mean", FEATURES), ("std", FEATURES), ("usual", PARAMETERS), ("scale", PARAMETERS)):
             self.register_buffer(name, torch.zeros(len(KINDS), size))
@@ -92,7 +95,7 @@ class Balanced(Surrogate):
         """Yield each node of the tables: what enters, its enthalpy's terms less what partners took, and its outlets."""
         for sheet, part in zip(self.sheets, samples, strict=True):
             settings, states = sheet.settings(part.points), to_states(part.streams).swapaxes(0, 1)
-            states[..., VAPOUR] = np.nan_to_num(states[..., VAPOUR], nan=1) if self.spec["vapour"] else 1
+            states[..., VAPOUR] = np.nan_to_num(states[..., VAPOUR], nan=1) if self.spec.vapour else 1
             for node in (node for node in sheet.order if kind_of(node) in KINDS):
                 hot, partners = sheet.hot_inlet(node), [sheet.nodes[name] for name in node.follows]
                 entering = node.inlets + [inlet for each in partners for inlet in each.inlets]

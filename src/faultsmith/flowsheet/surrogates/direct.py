@@ -1,9 +1,8 @@
 """The base of the surrogates that predict each stream's properties outright, with ProcGNN's loss."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from faultsmith.flowsheet.description.balances import KINDS, Balances
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.streams import EMPTY, FRACTIONS, MASS, PROPERTIES, Samples
 from faultsmith.flowsheet.surrogates.surrogate import Examples, Surrogate
+from faultsmith.settings.models import DirectSettings
 
 TRACE = 1e-6  # added to a mole fraction before its logarithm
 SLIGHT = 1e-3  # of the streams' mean flow
@@ -40,8 +40,9 @@ class Direct(Surrogate):
 
     mean: Tensor  # of the codes of T, P and the flow
     std: Tensor
+    spec: DirectSettings
 
-    def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
+    def __init__(self, spec: DirectSettings, sheets: Sequence[Flowsheet]) -> None:
         super().__init__(spec, sheets)
         self.register_buffer("mean", torch.zeros(3))
         self.register_buffer("std", torch.zeros(3))
@@ -64,7 +65,7 @@ class Direct(Surrogate):
         train = self.examples(samples)
         if not self.std.any():
             rows = torch.cat([group[-1].flatten(0, 1) for group in train])
-            codes = encode(rows[rows[:, MASS] > EMPTY], self.spec["logarithmic"])[:, :3]
+            codes = encode(rows[rows[:, MASS] > EMPTY], self.spec.logarithmic)[:, :3]
             self.mean, self.std = codes.mean(0), codes.std(0).clamp(min=1e-3)
         return train
 
@@ -88,7 +89,7 @@ class Direct(Surrogate):
         *inputs, true = batch
         codes, (present, weights, balances) = self.codes(self.sheets, *inputs), self._layout
         with torch.autocast(true.device.type, enabled=False):
-            rows, wanted = decode(codes, present, self.spec["logarithmic"]), encode(true, self.spec["logarithmic"])
+            rows, wanted = decode(codes, present, self.spec.logarithmic), encode(true, self.spec.logarithmic)
             flowing = true[..., MASS] > EMPTY
             state = self._robust((codes[..., :MASS] - wanted[..., :MASS]) / self.std[:MASS]).sum(-1)
             # An empty stream's flow need only be slight. Left free, it would take a full stream's.
@@ -97,20 +98,20 @@ class Direct(Surrogate):
             makeup = self._robust((rows[..., FRACTIONS] + TRACE).log() - wanted[..., FRACTIONS]).mean(-1)
             terms = {"data": (weights * (state / 3 + 2 * flow / 3 + flowing * makeup)).mean()}
             total, strength = terms["data"], next((share for start, share in PHASES if progress >= start), 0)
-            if any(self.spec["penalties"].values()):
+            if any((penalties := self.spec.penalties.plain()).values()):
                 predicted, truth = balances.totals(rows * flowing[..., None]), balances.totals(true)
                 for kind in KINDS:
                     residual = (predicted[kind][0] - predicted[kind][1]) / (truth[kind].sum(0).clamp(min=1) + 1e-6)
                     losses = functional.huber_loss(residual.clamp(-10, 10), torch.zeros_like(residual), "none", 0.5)
                     terms[kind] = losses.sum() / max(losses.numel(), 1)
-                    total = total + strength * self.spec["penalties"][kind] * terms[kind]
+                    total = total + strength * penalties[kind] * terms[kind]
         return terms | {"loss": total}
 
     def _robust(self, errors: Tensor) -> Tensor:
-        return functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=self.spec["knee"])
+        return functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=self.spec.knee)
 
     @torch.no_grad()
     def predict(self, sheet: Flowsheet, points: np.ndarray) -> np.ndarray:
         pieces = zip(*(part.to(self.mean.device).split(CHUNK) for part in self.inputs(sheet, points)), strict=True)
         codes = torch.cat([self.codes([sheet], *piece).cpu() for piece in pieces]).double()
-        return decode(codes, torch.from_numpy(sheet.present), self.spec["logarithmic"]).numpy()
+        return decode(codes, torch.from_numpy(sheet.present), self.spec.logarithmic).numpy()

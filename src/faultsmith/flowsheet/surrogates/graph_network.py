@@ -1,6 +1,6 @@
 """What ProcGNN and the graph baselines share: the encoders, the decoder and the heads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from faultsmith.flowsheet.description.streams import Samples
 from faultsmith.flowsheet.surrogates.direct import Direct
 from faultsmith.flowsheet.surrogates.graph import FEEDS, SLOTS, STREAM_IDS, TOKENS, Graph, build_graph, operating_values
 from faultsmith.flowsheet.surrogates.surrogate import Examples
+from faultsmith.settings.models import GraphSettings, ProcGnnSettings
 
 
 def block(*sizes: int, dropout: float) -> nn.Sequential:
@@ -36,9 +37,9 @@ class GraphNetwork(Direct):
     centre: Tensor  # of the values: (token, slot), and a last row for the feeds' totals
     spread: Tensor
 
-    def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
+    def __init__(self, spec: GraphSettings, sheets: Sequence[Flowsheet]) -> None:
         super().__init__(spec, sheets)
-        width, dropout = spec["width"], spec["dropout"]
+        width, dropout = spec.width, spec.dropout
         self.node_role, self.node_token = nn.Embedding(3, 32), nn.Embedding(len(TOKENS), 24)
         self.operating = plain(2 * len(SLOTS), 64, 64)
         self.node_encoder = block(120, width, width, dropout=dropout)
@@ -61,7 +62,7 @@ class GraphNetwork(Direct):
         raise NotImplementedError
 
     def inputs(self, sheet: Flowsheet, points: np.ndarray) -> Examples:
-        return operating_values(sheet, points, self.spec.get("ratios", True))
+        return operating_values(sheet, points, not isinstance(self.spec, ProcGnnSettings) or self.spec.ratios)
 
     def prepare(self, samples: Sequence[Samples]) -> list[Examples]:
         train = super().prepare(samples)

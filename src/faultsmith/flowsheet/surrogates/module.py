@@ -8,6 +8,7 @@ from torch import Tensor
 
 from faultsmith.flowsheet.description.streams import Samples
 from faultsmith.flowsheet.surrogates.surrogate import Examples, Surrogate
+from faultsmith.settings.models import SurrogateSettings
 from faultsmith.training.datamodule import SteppedData
 from faultsmith.training.learner import Learner
 
@@ -19,6 +20,7 @@ class SurrogateModule(Learner):
 
     network: Surrogate
     recordable = False  # the penalties grow with the step
+    spec: SurrogateSettings
 
     def __init__(self, network: Surrogate, seed: int) -> None:
         super().__init__(network.spec, seed)
@@ -29,7 +31,7 @@ class SurrogateModule(Learner):
         pool = Pool(self.network.prepare(train))
         checked = Pool(self.network.examples(validation)).draw(VALIDATED, torch.Generator().manual_seed(0))
         return SteppedData(
-            lambda size, rng: pool.draw(-(-size // len(pool.sizes)), rng), checked, self.spec["batch_size"], self.seed
+            lambda size, rng: pool.draw(-(-size // len(pool.sizes)), rng), checked, self.spec.batch_size, self.seed
         )
 
     def losses(self, *batch: Tensor) -> dict[str, Tensor]:

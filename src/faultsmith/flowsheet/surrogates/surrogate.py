@@ -1,8 +1,7 @@
 """What a flowsheet's surrogate must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from faultsmith.errors import InputError
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.streams import Samples
 from faultsmith.plugins import find_class
+from faultsmith.settings.models import SurrogateSettings
 
 Examples = tuple[Tensor, ...]  # all (example, part, ...)
 
@@ -20,7 +20,7 @@ class Surrogate(nn.Module, ABC):
 
     transfers = True  # whether it can take a flowsheet that it was not built for
 
-    def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
+    def __init__(self, spec: SurrogateSettings, sheets: Sequence[Flowsheet]) -> None:
         super().__init__()
         self.spec, self.sheets = spec, list(sheets)
 
@@ -46,14 +46,14 @@ class Surrogate(nn.Module, ABC):
     def check(self, sheet: Flowsheet) -> None:
         """Refuse a new flowsheet for which the model can have no answer."""
         if not self.transfers:
-            raise InputError(f"model={self.spec['name']} knows only the flowsheets that it was trained on")
+            raise InputError(f"model={self.spec.name} knows only the flowsheets that it was trained on")
 
 
-def surrogate_class(spec: Mapping[str, Any]) -> type[Surrogate]:
+def surrogate_class(spec: SurrogateSettings) -> type[Surrogate]:
     """Return the class that a model's settings name as `network`."""
-    return find_class("flowsheet network", spec["network"])
+    return find_class("flowsheet network", spec.network)
 
 
-def build_surrogate(spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> Surrogate:
+def build_surrogate(spec: SurrogateSettings, sheets: Sequence[Flowsheet]) -> Surrogate:
     """Build an untrained surrogate."""
     return surrogate_class(spec)(spec, sheets)

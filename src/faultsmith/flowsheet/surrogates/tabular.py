@@ -1,6 +1,6 @@
 """The baselines that know a flowsheet only as a list of set-points and a list of results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.streams import PROPERTIES, Samples
 from faultsmith.flowsheet.surrogates.direct import Direct, decode, encode
 from faultsmith.flowsheet.surrogates.surrogate import Examples
+from faultsmith.settings.models import BoostingSettings, DirectSettings
 
 
 class Adapter(nn.Module):
@@ -32,11 +33,11 @@ class MLP(Direct):
 
     transfers = False
 
-    def __init__(self, spec: Mapping[str, Any], sheets: Sequence[Flowsheet]) -> None:
+    def __init__(self, spec: DirectSettings, sheets: Sequence[Flowsheet]) -> None:
         super().__init__(spec, sheets)
-        width = spec["width"]
+        width = spec.width
         self.adapters: Any = nn.ModuleList(Adapter(sheet, width) for sheet in sheets)
-        self.trunk = nn.ModuleList(nn.Linear(width, width) for _ in range(spec["layers"]))
+        self.trunk = nn.ModuleList(nn.Linear(width, width) for _ in range(spec.layers))
 
     def inputs(self, sheet: Flowsheet, points: np.ndarray) -> Examples:
         return (torch.from_numpy(2 * sheet.places(points) - 1).float(),)
@@ -45,7 +46,7 @@ class MLP(Direct):
         train = super().prepare(samples)
         for adapter, (_, rows) in zip(self.adapters, train, strict=True):
             if not adapter.std.any():
-                adapter.std, adapter.mean = torch.std_mean(encode(rows, self.spec["logarithmic"]), 0, correction=0)
+                adapter.std, adapter.mean = torch.std_mean(encode(rows, self.spec.logarithmic), 0, correction=0)
         return train
 
     def codes(self, sheets: Sequence[Flowsheet], *inputs: Tensor) -> Tensor:
@@ -61,7 +62,7 @@ class MLP(Direct):
         return torch.cat([adapter.mean + adapter.std * part for adapter, part in zip(adapters, scores, strict=True)], 1)
 
 
-def boosted(sheet: Flowsheet, train: Samples, points: np.ndarray, spec: Mapping[str, Any], seed: int) -> np.ndarray:
+def boosted(sheet: Flowsheet, train: Samples, points: np.ndarray, spec: BoostingSettings, seed: int) -> np.ndarray:
     """Fit boosted trees to each distinct result, on top of a linear fit, and return the streams for `points`."""
     from sklearn.ensemble import HistGradientBoostingRegressor  # slow to load, and the MLP does not need them
     from sklearn.linear_model import RidgeCV
@@ -74,9 +75,9 @@ def boosted(sheet: Flowsheet, train: Samples, points: np.ndarray, spec: Mapping[
     found = np.zeros((len(points), left.shape[1]))
     for index in np.flatnonzero(left.std(0) > 1e-4):
         trees = HistGradientBoostingRegressor(
-            max_iter=spec["trees"],
-            max_leaf_nodes=spec["leaves"],
-            learning_rate=spec["learning_rate"],
+            max_iter=spec.trees,
+            max_leaf_nodes=spec.leaves,
+            learning_rate=spec.learning_rate,
             max_bins=32,
             early_stopping=False,
             random_state=seed,

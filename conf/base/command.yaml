@@ -1,8 +1,9 @@
+# @package _global_
 # What every command shares.
 defaults:
   - _self_
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
+  - override /hydra/job_logging: none
+  - override /hydra/hydra_logging: none
 
 seed: 0
 

@@ -1,15 +1,26 @@
 """The report's neural ODEs and recurrent baselines."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torchdiffeq import odeint
+from torchdiffeq._impl.rk_common import rk4_alt_step_func
 
 from faultsmith.absorber.column import Absorber
 from faultsmith.absorber.networks.ensemble import Ensemble
 from faultsmith.absorber.networks.layers import Cell, Linear, perceptron
 from faultsmith.settings.models import NeuralOdeSettings, RecurrentSettings
+
+
+def runge_kutta(rates: Callable[[Tensor, Tensor], Tensor], start: Tensor, times: Tensor) -> list[Tensor]:
+    """Return the states of `odeint(..., method="rk4")`, without its checks of `times`, which make a GPU wait."""
+    states = [start]
+    for now, then in pairwise(times):
+        change = rk4_alt_step_func(lambda time, state, **_: rates(time, state), now, then - now, then, states[-1])
+        states.append(states[-1] + change)
+    return states
 
 
 class Flow(nn.Module):
@@ -26,18 +37,18 @@ class Flow(nn.Module):
         on_state, on_context, on_time = first.weight.tensor_split([start.shape[1], -1], dim=2)
         fixed = first.bias if context is None else first.bias + on_context @ context
 
-        def solve(state: Tensor, weight: Tensor, fixed: Tensor, drift: Tensor, layers: list[nn.Module]) -> Tensor:
+        def solve(state: Tensor, weight: Tensor, fixed: Tensor, drift: Tensor, layers: list[nn.Module]) -> list[Tensor]:
             def rates(time: Tensor, state: Tensor) -> Tensor:
                 x = torch.baddbmm(fixed + time * drift, weight, state)
                 for layer in layers:
                     x = layer(x)
                 return x
 
-            return odeint(rates, state, times - times[0], method="rk4")
+            return runge_kutta(rates, state, times - times[0])
 
         fixed = fixed + times[0] * on_time
         if start.shape[1] <= on_state.shape[1]:
-            return list(solve(start, on_state.contiguous(), fixed, on_time, [*between, last]))
+            return solve(start, on_state.contiguous(), fixed, on_time, [*between, last])
         # The state is linear in the integral of the last hidden layer, which is smaller. RK4 gives the same on both.
         fixed = fixed + on_state @ start
         integrals = solve(

@@ -88,7 +88,7 @@ class Balanced(Surrogate):
         x = self.first((features - self.mean[kinds]) / self.std[kinds].clamp(min=SMALLEST_SPREAD)) + self.kind(kinds)
         for layer in self.hidden:
             x = x + layer(nn.functional.silu(x))
-        heads = self.last.unflatten(0, (len(KINDS), -1))[kinds]
+        heads = self.last.unflatten(0, (len(KINDS), -1)).index_select(0, kinds)
         return self.usual[kinds] + self.scale[kinds] * torch.einsum("epw,pow->epo", x, heads).float()
 
     def _visits(self, samples: Sequence[Samples]) -> Iterator[tuple[Passage, np.ndarray, list[np.ndarray]]]:
@@ -140,7 +140,7 @@ class Balanced(Surrogate):
                 self.scale[kind] = scale.nan_to_num().clamp(min=SMALLEST_SCALE)
         return train
 
-    def losses(self, batch: Examples, progress: float) -> dict[str, Tensor]:
+    def losses(self, batch: Examples, progress: float | Tensor) -> dict[str, Tensor]:
         features, kinds, wanted = batch
         errors = (self(features, kinds[0]) - wanted.nan_to_num()) * wanted.isfinite()
         return {"loss": (self.importance * ((errors.square() + KNEE**2).sqrt() - KNEE)).sum(2).mean()}

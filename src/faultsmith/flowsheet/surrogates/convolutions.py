@@ -41,4 +41,8 @@ class Convolutions(GraphNetwork):
         for layer, norm in zip(self.layers, self.norms, strict=False):
             flat = flat + nn.functional.gelu(layer(norm(flat), joints))
         nodes = flat.unflatten(0, (-1, count))
-        return nodes, edges, self.norms[-1](geometric.utils.scatter(nodes, graph.node_sheet, dim_size=graph.sheets))
+        return (
+            nodes,
+            edges,
+            self.norms[-1](geometric.utils.scatter(nodes, graph.node_sheet, dim_size=len(graph.members))),
+        )

@@ -18,7 +18,7 @@ from faultsmith.settings.models import DirectSettings
 TRACE = 1e-6  # added to a mole fraction before its logarithm
 SLIGHT = 1e-3  # of the streams' mean flow
 OUTLET_WEIGHT = 5
-PHASES = ((7 / 30, 1.0), (5 / 30, 0.5))  # from which share of the training the penalties count, and how much
+PHASES = (5 / 30, 7 / 30)  # the shares of the training from which the penalties count by half, and in full
 CHUNK = 256
 
 
@@ -85,7 +85,7 @@ class Direct(Surrogate):
             Balances(self.sheets, self.mean),
         )
 
-    def losses(self, batch: Examples, progress: float) -> dict[str, Tensor]:
+    def losses(self, batch: Examples, progress: float | Tensor) -> dict[str, Tensor]:
         *inputs, true = batch
         codes, (present, weights, balances) = self.codes(self.sheets, *inputs), self._layout
         with torch.autocast(true.device.type, enabled=False):
@@ -97,7 +97,7 @@ class Direct(Surrogate):
             flow = self._robust(torch.where(flowing, codes[..., MASS] - wanted[..., MASS], surplus))
             makeup = self._robust((rows[..., FRACTIONS] + TRACE).log() - wanted[..., FRACTIONS]).mean(-1)
             terms = {"data": (weights * (state / 3 + 2 * flow / 3 + flowing * makeup)).mean()}
-            total, strength = terms["data"], next((share for start, share in PHASES if progress >= start), 0)
+            total, strength = terms["data"], sum(0.5 * (progress >= start) for start in PHASES)
             if any((penalties := self.spec.penalties.plain()).values()):
                 predicted, truth = balances.totals(rows * flowing[..., None]), balances.totals(true)
                 for kind in KINDS:

@@ -48,7 +48,9 @@ class Graph(NamedTuple):
     edge_role: Tensor
     edge_id: Tensor
     pairs: Tensor  # (3, pair): a stream at an exchanger, the one that it faces, and 0 if it is the hot one
-    sheets: int
+    members: Tensor  # (sheet, node), whether the node is the flowsheet's
+    branches: Tensor  # the streams that leave a unit with several outlets
+    rivals: Tensor  # see _rivals
 
 
 def _unit_names(sheet: Flowsheet) -> list[str]:
@@ -80,13 +82,25 @@ def build_graph(sheets: Sequence[Flowsheet], device: torch.device) -> Graph:
             edges.append(
                 (source, target, 2 if index in sheet.outlets else nodes[source][0], min(index, STREAM_IDS - 1))
             )
-    node_parts, edge_parts = (
-        torch.tensor(nodes, device=device).T.contiguous(),
-        torch.tensor(edges, device=device).T.contiguous(),
-    )
-    return Graph(
-        *node_parts, *edge_parts, torch.tensor(pairs, dtype=torch.long, device=device).view(-1, 3).T, len(sheets)
-    )  # type: ignore[call-arg]
+    node_parts, edge_parts = np.transpose(nodes), np.transpose(edges)
+    members = node_parts[2] == np.arange(len(sheets))[:, None]
+    parts = [*node_parts, *edge_parts, np.array(pairs, int).reshape(-1, 3).T, members, *_rivals(edge_parts[0])]
+    return Graph(*(torch.tensor(part, device=device).contiguous() for part in parts))
+
+
+def _rivals(sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the branches, and a table (outlet, stream) of those that leave each stream's unit, its own first.
+
+    The table counts branches from 2. In it 1 stands for a unit's only outlet, and 0 for none.
+    """
+    outlets = np.bincount(sources)
+    branches = np.flatnonzero(outlets[sources] > 1)
+    rivals = np.zeros((outlets.max(), len(sources)), int)
+    rivals[0] = 1
+    for place, stream in enumerate(branches):
+        together = np.flatnonzero(sources[branches] == sources[stream])
+        rivals[: len(together), stream] = 2 + np.roll(together, -together.searchsorted(place))
+    return branches, rivals
 
 
 def operating_values(sheet: Flowsheet, points: np.ndarray, ratios: bool) -> tuple[Tensor, Tensor]:

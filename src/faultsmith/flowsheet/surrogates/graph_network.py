@@ -104,11 +104,13 @@ class GraphNetwork(Direct):
 def joined(network: Any, *parts: Tensor) -> Tensor:
     """Apply layers to the concatenation of `parts`. A part that all samples share is multiplied once."""
     first, *rest = network
-    weights = first.weight.split([part.shape[2] for part in parts], dim=1)
-    shared = sum(
-        (part @ weight.T for part, weight in zip(parts, weights, strict=True) if part.shape[1] == 1), first.bias
-    )
-    x = sum((part @ weight.T for part, weight in zip(parts, weights, strict=True) if part.shape[1] > 1), shared)
+    rows, samples = len(parts[0]), max(part.shape[1] for part in parts)
+    weights = first.weight.split([part.shape[2] for part in parts], dim=1) if len(parts) > 1 else [first.weight]
+    x = first.bias
+    for part, weight in sorted(zip(parts, weights, strict=True), key=lambda pair: pair[0].shape[1]):
+        if x.ndim > 1 and len(x) < rows * part.shape[1]:
+            x = x.repeat_interleave(part.shape[1], dim=0)
+        x = torch.addmm(x, part.flatten(0, 1), weight.T)
     for layer in rest:
         x = layer(x)
-    return x
+    return x.view(rows, samples, x.shape[1])

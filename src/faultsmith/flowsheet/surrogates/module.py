@@ -19,12 +19,13 @@ class SurrogateModule(Learner):
     """Trains on all of a surrogate's flowsheets in every step."""
 
     network: Surrogate
-    recordable = False  # the penalties grow with the step
     spec: SurrogateSettings
+    progress: Tensor  # a tensor, so that a recorded step follows it
 
     def __init__(self, network: Surrogate, seed: int) -> None:
         super().__init__(network.spec, seed)
         self.network = network
+        self.register_buffer("progress", torch.zeros(()), persistent=False)
 
     def serve(self, train: Sequence[Samples], validation: Sequence[Samples]) -> SteppedData:
         """Scale the network on each flowsheet's training samples, and return the batches."""
@@ -34,8 +35,12 @@ class SurrogateModule(Learner):
             lambda size, rng: pool.draw(-(-size // len(pool.sizes)), rng), checked, self.spec.batch_size, self.seed
         )
 
+    def on_train_batch_start(self, batch: Examples, index: int) -> None:
+        self.progress.fill_(self.global_step / self.trainer.max_steps)
+        super().on_train_batch_start(batch, index)
+
     def losses(self, *batch: Tensor) -> dict[str, Tensor]:
-        return self.network.losses(batch, self.global_step / self.trainer.max_steps)
+        return self.network.losses(batch, self.progress)
 
     def validation_step(self, batch: Examples) -> None:
         self.log("validation/loss", self.network.losses(batch, 0)["loss"], batch_size=1)

@@ -36,7 +36,7 @@ class Surrogate(nn.Module, ABC):
         """Take from the training samples what scaling an earlier training has not set, and return their examples."""
 
     @abstractmethod
-    def losses(self, batch: Examples, progress: float) -> dict[str, Tensor]:
+    def losses(self, batch: Examples, progress: float | Tensor) -> dict[str, Tensor]:
         """Return the total as "loss", and its terms. `progress` runs from 0 to 1 over the training."""
 
     @abstractmethod

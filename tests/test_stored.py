@@ -1,4 +1,4 @@
-"""Checkpoints of format version 1, with what each gave when it was written. Never write these again."""
+"""Checkpoints and a calibrated process, with what each gave when it was written. Never write these again."""
 
 import pandas as pd
 import pytest
@@ -25,6 +25,15 @@ def test_a_stored_checkpoint_gives_what_it_gave(name):
     pd.testing.assert_frame_equal(
         found[numbers].reset_index(drop=True), expected[numbers], rtol=2e-3, atol=1e-7, check_dtype=False
     )
+
+
+def test_the_stored_calibrated_process_replays_as_it_did():
+    folder = STORED.parent / "format_2" / "calibrated"
+    record = pd.read_csv(folder.with_suffix(".csv"))
+    found = faultsmith.replay(folder, record[["time", "y", "u"]])
+    assert found["y"].tolist() == pytest.approx(record["replayed"].tolist(), abs=2e-3)
+    assert (found["y_high"] - found["y_low"]).tolist() == pytest.approx((record.high - record.low).tolist(), rel=0.25)
+    assert faultsmith.simulate(1, overrides=[f"process={folder}"])["y"].between(0, 10).all()
 
 
 def test_a_later_format_is_refused_by_its_number(tmp_path):

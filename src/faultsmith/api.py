@@ -16,6 +16,7 @@ from faultsmith.errors import InputError
 from faultsmith.files import read_json
 from faultsmith.ledger import absolute
 from faultsmith.settings.commands import CalibrateCommand, Command, Tabulating
+from faultsmith.threads import sharing_cores
 from faultsmith.training.folders import guard
 
 if TYPE_CHECKING:
@@ -224,7 +225,7 @@ def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: A
         if settings.out:
             raise InputError("out= is for the command line; save the DataFrame that this returns")
         job = importlib.import_module(f"faultsmith.commands.{command}")
-        with guard(folder[0] if folder else Path(scratch), settings):
+        with guard(folder[0] if folder else Path(scratch), settings), sharing_cores():
             return importlib.import_module("pandas").concat(job.frames(settings, *folder), ignore_index=True)
 
 
@@ -234,6 +235,7 @@ def _job(command: str, folder: Location | None, overrides: Sequence[str], **argu
 
 def _run(command: str, folder: Location | None, settings: Command) -> Outcome:
     place = absolute(fspath(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"))
-    with guard(place, settings):
-        importlib.import_module(f"faultsmith.commands.{command}").run(settings, place)
+    job = importlib.import_module(f"faultsmith.commands.{command}")
+    with guard(place, settings), sharing_cores():
+        job.run(settings, place)
     return Outcome(place, read_json(place / "metrics.json"))

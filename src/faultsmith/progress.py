@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import Progress
+from faultsmith.threads import review_threads
 
 log = logging.getLogger(__name__)
 SECONDS_BETWEEN_LINES = 20
@@ -15,12 +14,28 @@ SECONDS_BETWEEN_LINES = 20
 
 @contextmanager
 def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with the amount done so far."""
-    if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
-        with Progress(console=Console(stderr=True), transient=True) as bar:
-            task = bar.add_task(label, total=total)
-            yield lambda done: bar.update(task, completed=done)
-        return
+    """Yield a function to call with the amount done so far. Each call is also a chance to give way to other work."""
+    with (_bar if sys.stderr.isatty() and log.isEnabledFor(logging.INFO) else _lines)(label, total) as show:
+
+        def advance(done: int) -> None:
+            review_threads()
+            show(done)
+
+        yield advance
+
+
+@contextmanager
+def _bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+@contextmanager
+def _lines(label: str, total: int) -> Iterator[Callable[[int], None]]:
     last = time.monotonic()
 
     def report(done: int) -> None:

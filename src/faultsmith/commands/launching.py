@@ -22,6 +22,7 @@ from faultsmith.ledger import absolute
 from faultsmith.messages import show_messages
 from faultsmith.settings.commands import Command, Tabulating
 from faultsmith.settings.training import TrainingSetup
+from faultsmith.threads import sharing_cores
 from faultsmith.training.folders import guard
 
 EXPLAINED = (FaultsmithError, OSError, *config.CONFIG_ERRORS)  # the failures that need no traceback
@@ -89,8 +90,9 @@ def conclude_sweep(command: str, outcomes: list[dict[str, Any]]) -> None:
 
 
 def _run(command: str, settings: Command, folder: Path) -> float | None:
-    with guard(folder, settings):
-        importlib.import_module(f"faultsmith.commands.{command}").run(settings, folder)
+    job = importlib.import_module(f"faultsmith.commands.{command}")
+    with guard(folder, settings), sharing_cores():
+        job.run(settings, folder)
     if not isinstance(settings, TrainingSetup) or not (name := settings.optimized_metric):
         return None
     if name not in (metrics := read_json(folder / "metrics.json")):

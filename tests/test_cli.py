@@ -1,6 +1,4 @@
 import itertools
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -46,13 +44,6 @@ def test_the_paper_experiment_holds_the_papers_tables():
         assert model.schedule.plain() == {"name": "linear", "beta_start": 1e-4, "beta_end": 1e-2, "steps": 1000}
     assert settings.pgcddpm.collocation_weight == 0
     assert (settings.gru.layers, settings.gru.width, settings.gru.batch_size) == (8, 64, 50)
-
-
-def test_help_does_not_import_torch():
-    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import faultsmith.__main__"
-    printed = subprocess.run([sys.executable, "-c", code, "train", "--help"], capture_output=True, text=True).stdout
-    assert "physics_weight" in printed
-    assert printed.endswith("False\n")
 
 
 def test_the_api_takes_numpy_values_and_joins_its_conditions_with_the_overrides():

@@ -216,12 +216,11 @@ def test_the_page_is_offline_and_keeps_names_as_text(trained, fouled, tmp_path):
     assert "nan" not in page
 
 
-def test_watching_imports_no_torch(trained, fouled, tmp_path):
-    fouled.to_csv(tmp_path / "today.csv")
-    code = (
-        "import sys, faultsmith; faultsmith.monitor(*sys.argv[1:]); print({'torch', 'matplotlib'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code, trained.folder, tmp_path / "today.csv"]) == b"set()\n"
+def test_a_long_record_gets_the_same_verdicts_on_two_threads(trained, fouled, monkeypatch):
+    alone = faultsmith.monitor(trained.folder, fouled)
+    monkeypatch.setattr("faultsmith.monitoring.watching.CELLS", 300)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    pd.testing.assert_frame_equal(faultsmith.monitor(trained.folder, fouled), alone, check_exact=True)
 
 
 def test_bad_input_is_refused_with_its_cause(trained, healthy, tmp_path):

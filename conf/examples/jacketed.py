@@ -1,10 +1,10 @@
 """A jacketed stirred tank with one exothermic reaction, under temperature control. Time is in minutes."""
 
-import torch
+import numpy as np
 
 
 def equations(v):
-    rate = v.k0 * torch.exp(-1e4 / v.T) * v.C
+    rate = v.k0 * np.exp(-1e4 / v.T) * v.C
     to_jacket = v.UA * (v.T - v.Tc)
     return {
         "C": v.Q / 1500 * (v.Ci - v.C) - rate,

@@ -1,5 +1,7 @@
 """The command line. Heavy imports wait until the settings are known to be good."""
 
+import atexit
+import gc
 import os
 import re
 import signal
@@ -47,6 +49,9 @@ def main(command: str | None = None) -> None:
     if command in ("-h", "--help", "--version"):
         print(version("faultsmith") if command == "--version" else USAGE)
         return
+    # The libraries' million objects live to the end. Searching them for garbage took a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     show_messages()
     earlier = signal.signal(signal.SIGTERM, _terminate)
     try:

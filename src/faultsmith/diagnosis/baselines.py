@@ -4,11 +4,11 @@ from collections.abc import Callable
 from itertools import combinations_with_replacement, product
 
 import torch
-from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor
 
 from faultsmith.plants.hazard import CLASSES
 from faultsmith.records.runs import Runs
+from faultsmith.threads import review_threads
 
 Score = Callable[[Tensor], Tensor]  # readings (run, time, channel) -> suspicion of a disaster (run, time)
 JITTER, WARP, KNOTS = 0.03, 0.15, 5  # the first two in units of a channel's spread
@@ -38,6 +38,9 @@ class BoostedTrees:
     """Gradient boosting on running summaries of the readings, so that it too can judge a run at any row."""
 
     def __init__(self, readings: Tensor, labels: Tensor, rng: torch.Generator) -> None:
+        from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import, and seldom needed in diagnosing
+
+        review_threads()
         rows = torch.randint(readings.shape[1], (len(readings), PREFIXES), generator=rng)
         rows[:, 0] = -1
         features = torch.cat(

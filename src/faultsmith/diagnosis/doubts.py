@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from faultsmith.diagnosis.anywhere import solve_windows
 from faultsmith.diagnosis.baselines import BoostedTrees
 from faultsmith.diagnosis.network import Diagnoser
 from faultsmith.diagnosis.sensors import is_suspect, name_fault
@@ -76,6 +75,8 @@ class Doubts:
     @cached_property
     def _beginnings(self) -> tuple[Runs, Tensor]:
         """Beginnings of windows whose seen states start in their ranges, and which (run,) have others that do not."""
+        from faultsmith.diagnosis.anywhere import solve_windows  # the solver is slow to import, and seldom needed
+
         process = self.process
         windows = solve_windows(json.dumps(process.spec), 0, "beginning", RECORDS)
         outside = outside_start_range(process, windows.values)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultsmith.solving.native import kernel
+from faultsmith.solving.native import inner_kernel, kernel
 
 RATIO, LONGEST = 3, 729  # between time scales, and the most steps in one
 SHARE_OF_RECORD = 16  # the healthy record must hold this many of the longest scale, to show its spread
@@ -85,7 +85,7 @@ class EvidenceStream:
         return found
 
 
-@kernel
+@inner_kernel
 def _add(scales: Scales, sums: np.ndarray, recovery: np.ndarray, whitened: np.ndarray, step: int) -> None:
     """Add a step to the running means. Forget them if they tell of a fault that the latest steps contradict.
 

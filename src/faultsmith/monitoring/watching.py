@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,16 @@ import pandas as pd
 from faultsmith.errors import InputError
 from faultsmith.monitoring.alarms import Alarm, Levels, suspicion
 from faultsmith.monitoring.broken import BrokenWatch
-from faultsmith.monitoring.evidence import EvidenceStream
+from faultsmith.monitoring.evidence import Evidence, EvidenceStream
 from faultsmith.monitoring.frozen import FrozenWatch
 from faultsmith.monitoring.knowledge import Knowledge
 from faultsmith.monitoring.naming import Namer, Network
+from faultsmith.monitoring.residuals import Residuals
 from faultsmith.plants.faults import HEALTHY, UNKNOWN
 from faultsmith.records.steps import Clock, Steps
 from faultsmith.records.tables import Log
 from faultsmith.settings.models import MonitorSettings
+from faultsmith.threads import ahead
 from faultsmith.training import checkpoints
 
 Columns = dict[str, np.ndarray]
@@ -71,6 +73,13 @@ class Monitor:
                     f"the rows are {usual:g} {tags.time_unit} apart, but the monitor was trained on steps of "
                     f"{tags.dt:g}; export them as finely, or train on rows like these"
                 )
+        pieces = self._weigh(found, ended)
+        for label, run, rows, weighed in ahead(pieces) if found.values.size > CELLS else pieces:
+            verdicts = run.decide(weighed, found.stamps[rows])
+            yield {"run": np.full(len(verdicts["alarm"]), label, object), "time": found.stamps[rows]} | verdicts
+
+    def _weigh(self, found: Log, ended: bool) -> Iterator[tuple[str, "_Run", slice, "_Weighed"]]:
+        """Do the first half of the work, piece by piece."""
         most = max(CELLS // len(found.names), 1)
         for label, (first, end) in zip(found.labels, pairwise(found.starts.tolist()), strict=True):
             run = self._runs.pop(label, None) or _Run(self)
@@ -78,8 +87,7 @@ class Monitor:
                 self._runs[label] = run
             for start in range(first, end, most):
                 rows = slice(start, min(start + most, end))
-                verdicts = run.update(found.values[rows], found.times[rows], found.stamps[rows])
-                yield {"run": np.full(len(verdicts["alarm"]), label, object), "time": found.stamps[rows]} | verdicts
+                yield label, run, rows, run.weigh(found.values[rows], found.times[rows])
 
 
 def join(parts: list[Columns]) -> Columns:
@@ -95,8 +103,16 @@ def as_frame(verdicts: Columns, found: Log) -> pd.DataFrame:
     return pd.DataFrame(columns, copy=False)
 
 
+class _Weighed(NamedTuple):
+    steps: Steps  # without the readings that are off the scale
+    broken: np.ndarray  # (step,) the tag that is off the scale, or -1
+    off_scale: np.ndarray  # (step,) for how many steps
+    residuals: Residuals
+    evidence: Evidence
+
+
 class _Run:
-    """What the monitor remembers of one run."""
+    """What the monitor remembers of one run. `weigh` and `decide` share no state, so they may run side by side."""
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor, self.known = monitor, (known := monitor.knowledge)
@@ -109,23 +125,27 @@ class _Run:
         self.last: Columns = {}
         self.stamps: np.ndarray | None = None
 
-    def update(self, values: np.ndarray, times: np.ndarray, stamps: np.ndarray) -> Columns:
-        """Return each row's verdict: that of the last step that it or an earlier row completed."""
+    def weigh(self, values: np.ndarray, times: np.ndarray) -> _Weighed:
+        """Return the evidence of the steps that the next rows complete."""
         steps = self.clock.update(values, times)
-        found = self._judge(steps, stamps[steps.rows]) if len(steps) else self.last
-        if len(steps) < len(times):
-            latest = np.searchsorted(steps.rows, np.arange(len(times)), side="right") - 1
+        sound, broken, off_scale = self.broken.update(steps.values)
+        residuals = self.residuals.update(steps := Steps(sound, steps.spans, steps.rows))
+        return _Weighed(steps, broken, off_scale, residuals, self.evidence.update(residuals.whitened, residuals.levels))
+
+    def decide(self, weighed: _Weighed, stamps: np.ndarray) -> Columns:
+        """Return each row's verdict: that of the last step that it or an earlier row completed."""
+        steps = weighed.steps
+        found = self._judge(weighed, stamps[steps.rows]) if len(steps) else self.last
+        if len(steps) < len(stamps):
+            latest = np.searchsorted(steps.rows, np.arange(len(stamps)), side="right") - 1
             if len(steps) and latest[0] < 0:
                 found, latest = join([self.last, found]), latest + 1
             found = {name: column[latest] for name, column in found.items()}
         self.last = {name: column[-1:] for name, column in found.items()}
         return found
 
-    def _judge(self, steps: Steps, stamps: np.ndarray) -> Columns:
-        sound, broken, off_scale = self.broken.update(steps.values)
-        steps = Steps(sound, steps.spans, steps.rows)
-        levels, residuals = self.monitor.levels, self.residuals.update(steps)
-        evidence = self.evidence.update(residuals.whitened, residuals.levels)
+    def _judge(self, weighed: _Weighed, stamps: np.ndarray) -> Columns:
+        (steps, broken, off_scale, residuals, evidence), levels = weighed, self.monitor.levels
         odds, shares, sizes = self.monitor.network(evidence.features)
         score = suspicion(evidence.novelty, odds, levels)
         alarms, ages = self.alarm.update(score)

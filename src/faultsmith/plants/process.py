@@ -53,8 +53,8 @@ class Process(ABC):
         }
         self.size = self.bounds("range")[:, : len(self.states)].abs().amax(0).clamp(min=1e-3)
         self._check()
-        # The directions (state, direction) that keep the conservation laws.
-        self.directions = torch.from_numpy(free_directions(spec["conserved"], self.names[: len(self.states)])[0])
+        if self.correction:  # the directions (state, direction) that keep the conservation laws
+            self.directions = torch.from_numpy(free_directions(spec["conserved"], self.names[: len(self.states)])[0])
         clock = [(-torch.inf, torch.inf, self.dt, False)] * self.timed
         solved = [
             (*each.limits, scale, each.saturates) for each, scale in zip(self.states, scales(self.states), strict=True)

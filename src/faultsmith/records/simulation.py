@@ -11,7 +11,6 @@ from faultsmith.plants.process import Process
 from faultsmith.records.runs import Runs
 from faultsmith.records.tables.grid import check_size
 from faultsmith.seeds import derive_seed
-from faultsmith.solving.solve import solve
 
 
 def stream(seed: int, purpose: str) -> torch.Generator:
@@ -46,6 +45,8 @@ def draw_drivers(process: Process, count: int, rng: torch.Generator) -> Tensor:
 
 def simulate_runs(process: Process, conditions: Tensor, rng: torch.Generator) -> Runs:
     """Solve one run for each row of `conditions`, from random drivers."""
+    from faultsmith.solving.solve import solve  # numba is slow to import, and diagnosing needs only noise from here
+
     if process.lawless and process.correction is None:
         raise InputError(f"{process.lawless[0]} has no equation, so it must be learned: train with data=table")
     return Runs(solve(process, draw_drivers(process, len(conditions), rng), conditions), conditions)

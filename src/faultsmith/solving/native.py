@@ -16,6 +16,8 @@ import llvmlite
 import numba
 import numpy as np
 from llvmlite import binding, ir
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from faultsmith.plants.expressions import Expression, in_order
@@ -34,6 +36,15 @@ _LIBRARY = ("pow", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "atan",
 _SOURCES: dict[str, str] = {}  # for each module with kernels, a digest of all that they are compiled from
 
 
+class _Cache(FunctionCache):
+    """Loads a kernel without first importing all that numba could compile, which takes a third of a second."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def kernel(function: Any, **options: Any) -> Any:
     """Compile a function with numba on first use, and keep the result until it or a kernel that it imports changes.
 
@@ -44,7 +55,10 @@ def kernel(function: Any, **options: Any) -> Any:
     folder, usual = private_folder(), numba.config.CACHE_DIR  # type: ignore[attr-defined]
     numba.config.CACHE_DIR = folder and str(folder / "kernels" / _SOURCES[function.__module__][:16])  # type: ignore[attr-defined]
     try:
-        return numba.njit(function, cache=bool(folder), nogil=True, error_model="numpy", **options)
+        compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+        if folder:
+            compiled._cache = _Cache(function)
+        return compiled
     finally:
         numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
 

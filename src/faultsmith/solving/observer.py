@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faultsmith.solving.compiled import Compiled, Machine, advance, apply_inputs
-from faultsmith.solving.native import call, kernel
+from faultsmith.solving.native import call, inner_kernel, kernel
 
 TOLERANCE = 1e-4  # relative, of the solve from one row to the next
 
@@ -74,7 +74,7 @@ class Observer:
 _NO_PULLS = np.empty((0, 0))
 
 
-@kernel
+@inner_kernel
 def _multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
     for row in range(len(left)):
         for column in range(len(left)):
@@ -86,7 +86,7 @@ def _multiply(left: np.ndarray, right: np.ndarray, product: np.ndarray) -> None:
                     product[row, column] += factor * right[inner, column]
 
 
-@kernel
+@inner_kernel
 def _exponential(quarter: np.ndarray, result: np.ndarray, work: np.ndarray) -> None:
     """Set `result` to about exp(4 A) as (1 - A + A^2 / 2)^-4, which has no real pole and vanishes for stiff modes."""
     size = len(quarter)

@@ -8,6 +8,7 @@ import torch
 from conftest import SMOKE, on_stand_in
 
 import faultsmith
+from faultsmith.errors import InputError
 from faultsmith.training import learner
 from faultsmith.training.recorded import RecordedStep
 
@@ -43,3 +44,26 @@ def test_recorded_steps_give_the_losses_of_plain_ones(tmp_path, case):
     with mock.patch.object(learner, "record_step", return_value=None):
         pd.testing.assert_frame_equal(recorded, losses("plain"), rtol=2e-3)
     assert replayed.call_count == 6
+
+
+@needs_gpu
+def test_a_gpu_and_a_cpu_generate_the_same_runs(generator):
+    runs = [
+        faultsmith.generate(generator.checkpoint, 8, overrides=["sampler.physics=false", f"device={device}"])["T"]
+        for device in ("gpu", "cpu")
+    ]
+    assert runs[0].tolist() == pytest.approx(runs[1].tolist(), abs=0.01)
+
+
+def test_a_gpu_that_is_missing_is_an_error_and_one_that_is_of_no_use_is_mentioned(generator, tmp_path, caplog):
+    missing = f"device=cuda:{torch.cuda.device_count()}"
+    with pytest.raises(InputError, match="asks for a GPU, but torch finds"):
+        faultsmith.generate(generator.checkpoint, 1, overrides=[missing])
+    with pytest.raises(InputError, match="asks for a GPU, but torch finds"):
+        faultsmith.train("cddpm", tmp_path, overrides=[*SMOKE, missing])
+    with pytest.raises(InputError, match="device must be auto, cpu, gpu or cuda:N"):
+        faultsmith.simulate(1, overrides=["device=tpu"])
+    with pytest.raises(InputError, match="contradicts"):
+        faultsmith.train("cddpm", tmp_path, overrides=[*SMOKE, "device=cpu", "trainer.accelerator=gpu"])
+    faultsmith.simulate(1, overrides=["device=gpu"])
+    assert "device=gpu was not used" in caplog.text

@@ -23,17 +23,18 @@ def test_an_interrupted_study_keeps_its_finished_stages_and_ends_in_a_whole_repo
 
     with mock.patch.object(train, "fit", fit_until_the_power_fails):
         with pytest.raises(OSError, match="power cut"):
-            faultsmith.study(tmp_path, overrides=SMOKE[:2])
-        outcome = faultsmith.study(tmp_path, overrides=SMOKE[:2])
-    assert fitted[:4] == ["cddpm", "pgcddpm", "gru_case1", "gru_case1"]
-    assert {"gru", "gru_sensors", "gru_equations"} < set(fitted[4:])
+            faultsmith.study(tmp_path, overrides=[*SMOKE[:2], "workers=1"])
+        outcome = faultsmith.study(tmp_path, overrides=[*SMOKE[:2], "workers=1"])
+    assert fitted[:4] == ["pgcddpm", "gru_case2", "gru", "gru"]
+    assert {"cddpm", "physics_loss", "gru_sensors", "gru_equations"} < set(fitted[4:])
     assert outcome.metrics["gru_case1/train/runs_disaster"] == 0
     assert outcome.metrics["gru/train/runs_disaster"] == 8
 
     page = outcome.report.read_text()
     assert set(map(int, re.findall(r">Table (\d+)\.", page))) == set(range(8, 12))
     assert set(map(int, re.findall(r">Figure (\d+)\.", page))) == set(range(8, 19))
-    assert cell(outcome.metrics, "pgcddpm/extrapolation/replay_T_median").replace("\n", "<small>") in page
+    for stage in ("cddpm", "physics_loss", "pgcddpm"):
+        assert cell(outcome.metrics, f"{stage}/extrapolation/replay_T_median").replace("\n", "<small>") in page
     assert all(text in page for text in ("3.67", "which the paper does not", "the simulator alone is enough"))
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 

@@ -4,7 +4,6 @@ import shutil
 import signal
 import textwrap
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -199,7 +198,11 @@ def test_devices_are_named_and_missing_gpus_are_never_replaced_by_the_cpu(gpus, 
         nullcontext() if expected else pytest.raises(InputError, match=f"asks for GPUs, but torch finds {gpus}"),
     ):
         assert (
-            str(devices.Devices.of(replace(config.load("train").trainer, accelerator=accelerator, devices=wanted)))
+            str(
+                devices.Devices.of(
+                    config.load("train", [f"trainer.accelerator={accelerator}", f"trainer.devices={wanted}"])
+                )
+            )
             == expected
         )
 

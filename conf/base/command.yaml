@@ -6,6 +6,7 @@ defaults:
   - override /hydra/hydra_logging: none
 
 seed: 0
+device: auto  # a GPU if torch finds one; or cpu, gpu or cuda:N
 
 hydra:
   run:

@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultsmith import config
+from faultsmith.commands.running import running
 from faultsmith.errors import InputError
 from faultsmith.files import read_json
 from faultsmith.ledger import absolute
 from faultsmith.settings.commands import CalibrateCommand, Command, Tabulating
-from faultsmith.threads import sharing_cores
-from faultsmith.training.folders import guard
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -225,7 +224,7 @@ def _table(command: str, overrides: Sequence[str], *folder: Path, **arguments: A
         if settings.out:
             raise InputError("out= is for the command line; save the DataFrame that this returns")
         job = importlib.import_module(f"faultsmith.commands.{command}")
-        with guard(folder[0] if folder else Path(scratch), settings), sharing_cores():
+        with running(settings, folder[0] if folder else Path(scratch)):
             return importlib.import_module("pandas").concat(job.frames(settings, *folder), ignore_index=True)
 
 
@@ -236,6 +235,6 @@ def _job(command: str, folder: Location | None, overrides: Sequence[str], **argu
 def _run(command: str, folder: Location | None, settings: Command) -> Outcome:
     place = absolute(fspath(folder or f"outputs/{command}/{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"))
     job = importlib.import_module(f"faultsmith.commands.{command}")
-    with guard(place, settings), sharing_cores():
+    with running(settings, place):
         job.run(settings, place)
     return Outcome(place, read_json(place / "metrics.json"))

@@ -16,14 +16,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from faultsmith import config
+from faultsmith.commands.running import running
 from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.files import read_json, write_json
 from faultsmith.ledger import absolute
 from faultsmith.messages import show_messages
 from faultsmith.settings.commands import Command, Tabulating
 from faultsmith.settings.training import TrainingSetup
-from faultsmith.threads import sharing_cores
-from faultsmith.training.folders import guard
 
 EXPLAINED = (FaultsmithError, OSError, *config.CONFIG_ERRORS)  # the failures that need no traceback
 
@@ -91,7 +90,7 @@ def conclude_sweep(command: str, outcomes: list[dict[str, Any]]) -> None:
 
 def _run(command: str, settings: Command, folder: Path) -> float | None:
     job = importlib.import_module(f"faultsmith.commands.{command}")
-    with guard(folder, settings), sharing_cores():
+    with running(settings, folder):
         job.run(settings, folder)
     if not isinstance(settings, TrainingSetup) or not (name := settings.optimized_metric):
         return None

@@ -30,13 +30,13 @@ def profiles(process: Process, replayed: Replayed) -> Figure:
 
 def error_boxes(process: Process, errors: Mapping[str, Mapping[str, Tensor]], names: Sequence[str]) -> Figure:
     """Draw distributions of replay RMSE (run, channel), given by probe and then by model."""
-    figure, axes = grid(len(names), len(errors), 4.5, 2.0, sharey="row", sharex="all")
+    figure, axes = grid(len(names), len(errors), 5.2, 2.0, sharey="row", sharex="all")
     for column, (probe, models) in zip(axes.T, errors.items(), strict=True):
         column[0].set_title(probe, fontsize=10)
         for axis, name in zip(column, names, strict=True):
             index = process.names.index(name)
             samples = [rmse[:, index][rmse[:, index] > 0].numpy() for rmse in models.values()]
             axis.boxplot(samples, whis=(1, 99), showfliers=False)
-            axis.set_xticks(range(1, len(models) + 1), [model.replace(", ", "\n") for model in models])
+            axis.set_xticks(range(1, len(models) + 1), [model.replace(", ", "\n") for model in models], fontsize=9)
             axis.set(yscale="log", ylabel=channel_label(process.channels[index]))
     return figure

@@ -15,12 +15,13 @@ from faultsmith.training.stages import Stages
 # A row's label, its stage and the prefix of its metrics.
 GENERATORS = {
     "C-DDPM, network alone": ("cddpm", ""),
+    "Physics loss only, network alone": ("physics_loss", ""),
     "Pg-CDDPM, network alone": ("pgcddpm", ""),
     "Pg-CDDPM, with physics": ("pgcddpm", WITH_PHYSICS),
 }
 SIMULATORS = {"Given equations": ("given", ""), "Fitted equations": ("fitted", ""), "Hybrid simulator": ("hybrid", "")}
 # For the paper's two probes: its table, and its figures without and with physics.
-NUMBERING = {"interpolation": (8, 9, 10), "extrapolation": (9, 11, 12)}
+NUMBERING = {"interpolation": (8, {"cddpm": 9, "pgcddpm": 10}), "extrapolation": (9, {"cddpm": 11, "pgcddpm": 12})}
 METHOD = (
     "Replay RMSE is the gap between a generated run and the plant's solution from the same first row, inputs and "
     "conditions. One good run repeated would score well on it, so it comes with the distances (Wasserstein-1, to "
@@ -39,12 +40,13 @@ class GenerationReport:
         self.rare = "extrapolation" if "extrapolation" in self.probes else list(self.probes)[-1]
         self.lead = self.process.channels[self.process.names.index(self.process.spec["headline"])]
         self.others = [each.name for each in self.process.states if each != self.lead and each.measured]
-        kept = {name: torch.load(stages.folder / name / "runs.pt") for name in ("cddpm", "pgcddpm")}
+        trained = {stage for stage, _ in GENERATORS.values() if stage in self.metrics}
+        kept = {stage: torch.load(stages.folder / stage / "runs.pt") for stage in trained}
         self.true = kept["pgcddpm"][f"true/{self.rare}"]
         self.kept = {
             label: {probe: kept[stage][mode + probe] for probe in self.probes}
             for label, (stage, mode) in GENERATORS.items()
-            if mode + self.rare in kept[stage]
+            if mode + self.rare in kept.get(stage, ())
         }
         self.rows = {label: row for label, row in SIMULATORS.items() if row[0] in self.metrics}
         self.rows |= {label: GENERATORS[label] for label in self.kept}
@@ -69,11 +71,12 @@ class GenerationReport:
         """Return the tables and figures."""
         section = Section("Generated runs", [METHOD.format(self.stages.settings.data.as_a(ReactorData).scored_runs)])
         for probe in self.probes:
-            table, *pictures = NUMBERING.get(probe, (None,))
+            table, pictures = NUMBERING.get(probe, (None, {}))
             section.parts.append(self._replay_table(probe, f"Table {table}. " if table else ""))
-            for figure, (label, (stage, _)) in zip(pictures, GENERATORS.items(), strict=False):
-                caption = f"Figure {figure}. {label}, at the {self._place(probe)}."
-                section.parts.append(Picture(caption, self.stages.figure(stage, f"profiles_{probe}")))
+            for label, (stage, mode) in GENERATORS.items():
+                if stage in pictures and not mode:
+                    caption = f"Figure {pictures[stage]}. {label}, at the {self._place(probe)}."
+                    section.parts.append(Picture(caption, self.stages.figure(stage, f"profiles_{probe}")))
         errors = {probe: {label: kept[probe]["rmse"] for label, kept in self.kept.items()} for probe in self.probes}
         for figure, names in ((13, [self.lead.name]), (14, self.others)):
             if names:

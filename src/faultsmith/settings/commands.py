@@ -7,13 +7,14 @@ from faultsmith.errors import InputError
 from faultsmith.settings.data import Data
 from faultsmith.settings.models import Method
 from faultsmith.settings.process import ProcessSpec
-from faultsmith.settings.rules import Count, Names, Number, Positive, Rows, Seed, Table
+from faultsmith.settings.rules import Count, Device, Names, Number, Positive, Rows, Seed, Table
 from faultsmith.settings.schema import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Settings):
     seed: Seed
+    device: Device
 
     @classmethod
     def ignores(cls, key: str) -> bool:

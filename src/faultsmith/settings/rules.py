@@ -1,6 +1,7 @@
 """The limits that settings share, as types."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -37,6 +38,10 @@ Number = Annotated[float, number("a number", lambda _: True)]
 Amount = Annotated[float, number("a number, 0 or more", lambda value: value >= 0)]
 Positive = Annotated[float, number("a number above 0", lambda value: value > 0)]
 Dropout = Annotated[float, number("a number, 0 or more and below 1", lambda value: 0 <= value < 1)]
+Device = Annotated[
+    str,
+    Rule("auto, cpu, gpu or cuda:N", lambda name: bool(re.fullmatch(r"auto|cpu|gpu|cuda(:(0|[1-9][0-9]?))?", name))),
+]
 
 Names = dict[str, Any]  # a mapping whose keys are the user's own
 Table = Any  # a path, or a DataFrame that the Python API was given

@@ -4,7 +4,6 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,10 +11,10 @@ from typing import Any
 import torch
 
 from faultsmith.errors import InputError
-from faultsmith.settings.training import TrainerSettings
+from faultsmith.settings.training import TrainingSetup
+from faultsmith.training.device_choice import asked_for, asking_for
 
 log = logging.getLogger(__name__)
-_CHOSEN: ContextVar[torch.device | None] = ContextVar("device", default=None)
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,18 @@ class Devices:
     indices: tuple[int, ...]
 
     @classmethod
-    def of(cls, trainer: TrainerSettings) -> "Devices":
-        """Resolve `trainer.accelerator` and `trainer.devices`. Too few GPUs are an error, and no reason for the CPU."""
-        accelerator, wanted = trainer.accelerator, trainer.devices
-        if accelerator == "auto":  # never Apple's GPUs, which lack the float64 that the physics needs
+    def of(cls, settings: TrainingSetup) -> "Devices":
+        """Resolve `device` and the trainer's own settings. Too few GPUs are an error, and no reason for the CPU."""
+        accelerator, wanted = settings.trainer.accelerator, settings.trainer.devices
+        asked_for()
+        if settings.device != "auto":
+            device = _named(settings.device)
+            if accelerator.replace("gpu", "cuda") not in ("auto", device.type) or (
+                device.index is not None and wanted != 1
+            ):
+                raise InputError(f"device={settings.device} contradicts trainer.accelerator or trainer.devices")
+            accelerator, wanted = device.type, wanted if device.index is None else [device.index]
+        elif accelerator == "auto":  # never Apple's GPUs, which lack the float64 that the physics needs
             accelerator = default_device().type
         if (accelerator := "cuda" if accelerator == "gpu" else accelerator) not in ("cpu", "cuda"):
             raise InputError(f"unknown trainer.accelerator {accelerator!r}; choose from auto, cpu, gpu")
@@ -64,17 +71,14 @@ class Devices:
 @contextmanager
 def computing_on(device: torch.device) -> Iterator[None]:
     """Open checkpoints on a training's own device, so that each rank keeps to its GPU and scoring follows."""
-    token = _CHOSEN.set(device)
-    try:
-        with torch.cuda.device(device if device.type == "cuda" else -1):
-            yield
-    finally:
-        _CHOSEN.reset(token)
+    with asking_for(str(device)), torch.cuda.device(device if device.type == "cuda" else -1):
+        asked_for()
+        yield
 
 
 def current_device() -> torch.device:
     """Return where an opened checkpoint's network runs."""
-    return _CHOSEN.get() or default_device()
+    return default_device() if (name := asked_for()) == "auto" else _named(name)
 
 
 @cache
@@ -86,6 +90,13 @@ def default_device() -> torch.device:
     if shutil.which("nvidia-smi"):
         log.warning("Using the CPU: NVIDIA's driver is installed, but torch %s finds no GPU", torch.__version__)
     return torch.device("cpu")
+
+
+def _named(name: str) -> torch.device:
+    device = torch.device("cuda" if name == "gpu" else name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device={name} asks for a GPU, but torch finds {torch.cuda.device_count()}")
+    return device
 
 
 def _name(index: int) -> str:

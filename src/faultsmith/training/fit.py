@@ -44,7 +44,7 @@ def run(settings: TrainCommand, folder: Path) -> None:
 
 def _lead(given: TrainCommand, folder: Path, brief: ranks.Brief) -> None:
     """Settle the folder, and only then let the other ranks start."""
-    kind, devices = _job_class(given), len(Devices.of(given.trainer))
+    kind, devices = _job_class(given), len(Devices.of(given))
     settings, sources = vet(kind, given, folder)
     origin = provenance(given, sources, [*given.other_models.values(), *filter(None, [given.checkpoint])])
     start = settings.checkpoint and checkpoints.locate(settings.checkpoint)
@@ -84,7 +84,7 @@ def fit(settings: TrainCommand, place: Path | str, origin: dict[str, bool]) -> N
             only_scores_missing = start == last and earlier.step >= earlier.about["steps"]
         if leader:
             resumed = f", from step {first_step}" * bool(first_step)
-            log.info("Training %s on %s in %s%s", spec.name, Devices.of(settings.trainer), folder, resumed)
+            log.info("Training %s on %s in %s%s", spec.name, Devices.of(settings), folder, resumed)
 
         watched = settings if leader else replace(settings, logger=LoggerSettings(name="csv"))
         with open_board(watched, folder, about["private"], first_step) as board:

@@ -15,6 +15,7 @@ from faultsmith.settings.models import ModelSettings
 from faultsmith.settings.studies import Study
 from faultsmith.settings.training import Model, TrainCommand, TrainingSetup
 from faultsmith.training import checkpoints, workers
+from faultsmith.training.devices import Devices
 from faultsmith.training.folders import CALIBRATION
 
 Plan = TypeVar("Plan", bound=Study, covariant=True)
@@ -63,7 +64,7 @@ class Stages(Generic[Plan]):
 
     def run(self, chains: Sequence[Sequence[Stage]]) -> None:
         """Run what is not finished, each chain in its order. Small models gain more from workers than from threads."""
-        count = min(self.settings.workers, len(chains)) if self.settings.trainer.devices == 1 else 1
+        count = min(self.settings.workers, len(chains)) if len(Devices.of(self.settings)) == 1 else 1
         with tempfile.TemporaryDirectory() as taken:
             if count > 1:
                 workers.launch(work_through, [chains, taken], {f"worker {index}": {} for index in range(count)})

@@ -38,7 +38,7 @@ EXPECTED = (
 
 def build_trainer(settings: TrainCommand, folder: Path) -> Trainer:
     """Return a Trainer that counts in steps, with the user's callbacks."""
-    options, devices = settings.trainer.plain(), Devices.of(settings.trainer)
+    options, devices = settings.trainer.plain(), Devices.of(settings)
     if unknown := options.keys() - inspect.signature(Trainer).parameters.keys():
         raise InputError(f"unknown setting trainer.{unknown.pop()}")
     if taken := [key for key in SET_ELSEWHERE if key in options]:

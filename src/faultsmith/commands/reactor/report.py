@@ -16,6 +16,10 @@ COLLOCATION = (
     "Collocation trains Pg-CDDPM on runs solved from the equations in the rare region, which the paper does not do. "
     "So the rare region is new to the data but not to the network."
 )
+PHYSICS_LOSS = (
+    "The generator with the physics loss only sees no solved run. It learns the rare region from how far its own runs "
+    "there are from the equations."
+)
 PAPER = (
     "The paper (Siddique, Aryal and Lu, 2026) is compared through its tables alone. Our figures are on its parameters "
     "with our own rate law and hazard score, not on its data, so the comparison is loose."
@@ -43,6 +47,8 @@ def write_study_report(stages: Stages[ReactorStudy], plant: Source) -> None:
         sections.append(Section("Calibration", [*plant.calibration.findings(), picture]))
     if model.physics_weight * model.collocation_weight:
         summary.parts.append(COLLOCATION)
+    if "physics_loss" in stages.metrics:
+        summary.parts.append(PHYSICS_LOSS)
     summary.parts.append(EXACT)
     if generation.published:
         summary.parts.append(PAPER)

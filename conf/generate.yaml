@@ -7,6 +7,7 @@ defaults:
   - experiment: default
 
 checkpoint: ???
+trust: null  # the class of a checkpoint's network, if it is from outside faultsmith and may be imported
 runs: null  # by default 512, or one for each run of `inputs` or `opening`
 region: rare  # where conditions are drawn: observed, rare or collocation
 conditions: {}  # a number or a range for any condition, in place of the region's

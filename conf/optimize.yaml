@@ -5,6 +5,7 @@ defaults:
   - experiment: default
 
 checkpoint: ???  # of a flowsheet surrogate
+trust: null  # the class of a checkpoint's network, if it is from outside faultsmith and may be imported
 flowsheet: null  # a name or a .yaml file; needed if the model was trained on several
 maximize: null  # such as 'PROD.H2_flow / (CH4.flow + FUEL.flow)'
 minimize: null

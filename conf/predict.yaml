@@ -6,6 +6,7 @@ defaults:
   - experiment: default
 
 checkpoint: ???  # of an absorber model or a flowsheet surrogate
+trust: null  # the class of a checkpoint's network, if it is from outside faultsmith and may be imported
 conditions: {}  # inlets or set-points, as in conditions.CO2_in=0.08 or conditions.SMR.T=1150
 file: null  # a table of them, a row for each case
 out: null  # .csv, .parquet or .npz; by default predictions.csv in the run's folder

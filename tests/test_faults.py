@@ -190,8 +190,9 @@ def test_a_strangers_checkpoint_cannot_run_code(tmp_path):
 
     for network, cause in (
         (Payload(), "not faultsmith's"),
-        ("subprocess.Popen", "no absorber network"),
-        ("ensemble.Absorber", "no absorber network"),
+        ("subprocess.Popen", "give trust=subprocess.Popen"),
+        ("Absorber", "no absorber network"),
+        ("a.b; rm x", "does not fit"),
     ):
         content = torch.load(STORED / "hybrid.ckpt")
         content["faultsmith"]["model"]["network"] = network

@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 
+from faultsmith import config
 from faultsmith.monitoring.alarms import Alarm, find_levels, suspicion
 from faultsmith.monitoring.baselines import Projection
 from faultsmith.monitoring.events import score
@@ -60,7 +61,7 @@ def test_the_running_means_are_exponential():
 
 def test_the_networks_give_the_same_without_torch(tmp_path):
     torch.manual_seed(0)
-    namers, features = Namers(7, 4, {"width": 10, "layers": 2, "dropout": 0}), torch.randn(50, 7)
+    namers, features = Namers(7, 4, config.load("train", ["model=monitor", "model.width=10"]).model), torch.randn(50, 7)
     namers.bounds[0], namers.bounds[1] = -1, 1
     torch.save(namers.state_dict(), tmp_path / "weights.pt")
     odds, shares, sizes = Network(load_tensors(tmp_path / "weights.pt", arrays=True))(features.numpy())

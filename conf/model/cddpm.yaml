@@ -4,6 +4,7 @@ defaults:
 
 name: cddpm
 job: generator
+network: null  # a class of your own, in place of the U-Net
 widths: [16, 16]  # channels of the U-Net at each level
 memory: 64  # width of the LSTM that writes the states; 0 leaves it out
 drivers_first: true  # generate the first row and the inputs ahead of the other states

@@ -4,6 +4,7 @@ defaults:
 
 name: gru
 job: diagnoser
+network: null  # a class of your own, in place of the GRU
 channels: null  # by default all; or a list such as [T,Tc,q]
 anywhere: true  # also learn later windows and faulty sensors, from the equations; false: start-ups only
 width: 32  # with anywhere, 4 more for each channel that it does not see

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Location = str | PathLike[str]
+Classes = str | Sequence[str]  # such as package.Net
 Conditions = Mapping[str, float | Sequence[float]]
 
 
@@ -118,19 +119,25 @@ def generate(
     opening: Location | DataFrame | None = None,
     opening_rows: int | None = None,
     seed: int | None = None,
+    trust: Classes | None = None,
     overrides: Sequence[str] = (),
 ) -> DataFrame:
     """Generate runs from a checkpoint and return a row for each time step."""
     given = {"inputs": inputs, "opening": opening, "opening_rows": opening_rows}
     order = {"runs": runs, "conditions": conditions, "severity": severity}
-    return _table("generate", overrides, checkpoint=checkpoint, seed=seed, **order, **given)
+    return _table("generate", overrides, checkpoint=checkpoint, seed=seed, trust=trust, **order, **given)
 
 
 def diagnose(
-    checkpoint: Location, file: Location | DataFrame, *, per_step: bool | None = None, overrides: Sequence[str] = ()
+    checkpoint: Location,
+    file: Location | DataFrame,
+    *,
+    per_step: bool | None = None,
+    trust: Classes | None = None,
+    overrides: Sequence[str] = (),
 ) -> DataFrame:
     """Return a verdict for each run of a table, or for each of its time steps."""
-    return _table("diagnose", overrides, checkpoint=checkpoint, file=file, per_step=per_step)
+    return _table("diagnose", overrides, checkpoint=checkpoint, file=file, per_step=per_step, trust=trust)
 
 
 def monitor(
@@ -153,10 +160,11 @@ def predict(
     flowsheet: Location | None = None,
     target: str | None = None,
     folder: Location | None = None,
+    trust: Classes | None = None,
     overrides: Sequence[str] = (),
 ) -> DataFrame:
     """Return an absorber's outlets, or a flowsheet's streams. A flowsheet's drawing and report go into `folder`."""
-    cases = {"conditions": conditions, "file": file, "flowsheet": flowsheet, "target": target}
+    cases = {"conditions": conditions, "file": file, "flowsheet": flowsheet, "target": target, "trust": trust}
     return _table("predict", overrides, *[absolute(fspath(folder))] if folder else [], checkpoint=checkpoint, **cases)
 
 
@@ -169,11 +177,12 @@ def optimize(
     conditions: Conditions | None = None,
     flowsheet: Location | None = None,
     seed: int | None = None,
+    trust: Classes | None = None,
     overrides: Sequence[str] = (),
 ) -> DataFrame:
     """Return the best set-points of a flowsheet that the simulator confirms."""
     goal = {"maximize": maximize, "minimize": minimize, "constraints": constraints, "conditions": conditions}
-    return _table("optimize", overrides, checkpoint=checkpoint, flowsheet=flowsheet, seed=seed, **goal)
+    return _table("optimize", overrides, checkpoint=checkpoint, flowsheet=flowsheet, seed=seed, trust=trust, **goal)
 
 
 def train(
@@ -182,10 +191,13 @@ def train(
     *,
     generator: Location | None = None,
     pretrained: Location | None = None,
+    trust: Classes | None = None,
     overrides: Sequence[str] = (),
 ) -> Outcome:
     """Train a model. `generator` supplies a GRU's missing runs, and `pretrained` a surrogate to fine-tune."""
-    return _job("train", folder, [f"model={model}", *overrides], generator=generator, pretrained=pretrained)
+    return _job(
+        "train", folder, [f"model={model}", *overrides], generator=generator, pretrained=pretrained, trust=trust
+    )
 
 
 def study(folder: Location | None = None, *, overrides: Sequence[str] = ()) -> Outcome:

@@ -3,8 +3,6 @@
 import logging
 from pathlib import Path
 
-import torch
-
 from faultsmith.absorber import figures
 from faultsmith.absorber.column import Absorber
 from faultsmith.absorber.networks.ensemble import build_ensemble
@@ -17,7 +15,6 @@ from faultsmith.settings.data import AbsorberData, TableData
 from faultsmith.settings.models import AbsorberSettings
 from faultsmith.settings.training import TrainCommand
 from faultsmith.training.checkpoints import DYNAMICS, Checkpoint
-from faultsmith.training.datamodule import SteppedData
 from faultsmith.training.folders import table_files
 from faultsmith.training.job import Job, Scores
 
@@ -27,22 +24,17 @@ log = logging.getLogger(__name__)
 class AbsorberJob(Job[AbsorberSettings]):
     """Trains the members of `model.ensemble` as one batched model."""
 
-    role, structure = DYNAMICS, "network uncoupled cell width layers latent learning_rate ensemble"
+    role, structure = DYNAMICS, "network options uncoupled cell width layers latent learning_rate ensemble"
+    module: EnsembleModule
 
     def __init__(self, settings: TrainCommand[AbsorberSettings], folder: Path) -> None:
         self.spec, column = settings.model, Absorber(settings.process)
         self.runs = StepRuns.of(column, settings)
         self.counts, self.kept_out = resample(len(self.runs.labels), self.spec.ensemble)
         inputs, outlets = self.runs.inputs[~self.kept_out], self.runs.outlets[~self.kept_out]
-        self.network = build_ensemble(column, self.spec, len(self.counts))
-        self.module = module = EnsembleModule(
-            self.network, inputs, outlets, self.counts[:, ~self.kept_out], settings.seed
-        )
-        self.data = SteppedData(lambda *_: tuple(module.sample), (inputs,), 1, settings.seed)
-        self.about = {
-            "process": column.spec | {"table": settings.table},
-            "coverage": torch.stack(list(inputs.aminmax(dim=0)))[None],
-        }
+        self.module = EnsembleModule(build_ensemble(column, self.spec, len(self.counts)), settings.seed)
+        self.module.about["process"]["table"] = settings.table
+        self.data = self.module.serve(inputs, outlets, self.counts[:, ~self.kept_out])
 
     @classmethod
     def review(cls, settings: TrainCommand[AbsorberSettings]) -> tuple[TrainCommand[AbsorberSettings], list[Path]]:
@@ -60,7 +52,7 @@ class AbsorberJob(Job[AbsorberSettings]):
         return [f"process.{key}={then[key]}" for key in ("times", "constants") if then[key] != settings.process[key]]
 
     def score(self, checkpoint: Checkpoint, folder: Path) -> Scores:
-        network = checkpoint.fill(self.network)
+        network = checkpoint.fill(self.module.network)
         metrics, predictions, members = score(network, self.runs, self.counts, self.kept_out, self.spec.ensemble)
         write_table(folder / "predictions.csv", [predictions])
         write_table(folder / "members.csv", [members])

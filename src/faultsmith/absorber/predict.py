@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from faultsmith.absorber.column import Absorber
-from faultsmith.absorber.networks.ensemble import build_ensemble
+from faultsmith.absorber.networks.ensemble import described_ensemble
 from faultsmith.absorber.networks.intervals import average
 from faultsmith.absorber.runs import table_columns
 from faultsmith.absorber.scores import long_table
 from faultsmith.errors import InputError, NumericalError
 from faultsmith.records.cases import read_cases
 from faultsmith.settings.commands import PredictCommand
-from faultsmith.settings.models import AbsorberSettings
 from faultsmith.training.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
@@ -27,9 +25,8 @@ def frames(checkpoint: Checkpoint, settings: PredictCommand, _: Path | None) -> 
     """Yield a row for each case, time and species. Without its outlets at the step, a column starts settled."""
     if settings.flowsheet or settings.target:
         raise InputError("flowsheet= and target= are for flowsheet surrogates, and this is an absorber model")
-    column = Absorber(checkpoint.about["process"])
-    spec = checkpoint.model.as_a(AbsorberSettings)
-    network = checkpoint.fill(build_ensemble(column, spec, len(checkpoint.weights["input_mean"])))
+    network = checkpoint.fill(described_ensemble(checkpoint))
+    column = network.column
     columns = table_columns(column.inputs[2:], optional=column.inputs[:2])
     given, labels = read_cases(settings, columns, column.spec["table"])
     cases = torch.from_numpy(np.stack([given.get(name, np.full(len(labels), np.nan)) for name in column.inputs], 1))

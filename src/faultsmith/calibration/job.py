@@ -53,7 +53,7 @@ class PlantJob(Job[Model]):
         """Take the runs of each split, and the boxes (box, 2, condition) that training on them covers."""
         self.train = runs("train")
         self.data = SteppedData.of_runs(self.train, runs("validation"), batch_size, self.settings.seed)
-        self.about = {"process": self.process.spec, "coverage": coverage(self.train)}
+        self.module.about["coverage"] = coverage(self.train)
 
     def calibration_metrics(self) -> dict[str, float]:
         """Return what the plant's calibration found, if it had one."""

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def frames(settings: DiagnoseCommand) -> Iterator[pd.DataFrame]:
     """Yield the verdicts in pieces. A run longer than the process's is judged window by window."""
-    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.DIAGNOSER)
+    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.DIAGNOSER, trust=settings.trusted)
     process, diagnoser = checkpoint.process, open_diagnoser(checkpoint)
     spec = checkpoint.model.as_a(DiagnoserSettings)
     windows, values, _ = read_windows(process, settings.file, diagnoser.names, settings.table, shortest=1)

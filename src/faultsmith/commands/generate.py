@@ -32,7 +32,7 @@ class Order:
 
     def __init__(self, settings: GenerateCommand) -> None:
         self.settings = settings
-        self.checkpoint = checkpoints.load(settings.checkpoint, checkpoints.GENERATOR)
+        self.checkpoint = checkpoints.load(settings.checkpoint, checkpoints.GENERATOR, trust=settings.trusted)
         self.process, self.rng = self.checkpoint.process, stream(settings.seed, "generate")
         self.opening = settings.opening_rows if settings.opening else 0
         self.given = read_given(self.process, settings)

@@ -31,7 +31,7 @@ def frames(settings: OptimizeCommand) -> Iterator[pd.DataFrame]:
         raise InputError(f"population times generations may be at most {MOST_TRIALS:,}")
     library("cantera")
     goal = Goal(aim, 1 if settings.minimize else -1, settings.constraints)
-    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.SURROGATE)
+    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.SURROGATE, trust=settings.trusted)
     predictor = Predictor(checkpoint, settings.flowsheet)
     sheet = predictor.sheet
     candidates = search(sheet, predictor, goal, narrowed(sheet, settings.conditions), settings, settings.seed)

@@ -13,7 +13,9 @@ from faultsmith.training import checkpoints
 
 def frames(settings: PredictCommand, folder: Path | None = None) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces. What else a model can show goes into `folder`."""
-    checkpoint = checkpoints.load(settings.checkpoint, checkpoints.DYNAMICS, checkpoints.SURROGATE)
+    checkpoint = checkpoints.load(
+        settings.checkpoint, checkpoints.DYNAMICS, checkpoints.SURROGATE, trust=settings.trusted
+    )
     return family_module(checkpoint.about["process"], "predict").frames(checkpoint, settings, folder)
 
 

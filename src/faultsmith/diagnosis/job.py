@@ -32,6 +32,7 @@ from faultsmith.diagnosis.scores import (
     confusion,
 )
 from faultsmith.diagnosis.trials import Trials
+from faultsmith.diagnosis.window_gru import WindowGRU
 from faultsmith.errors import InputError
 from faultsmith.plants.hazard import CLASSES, class_counts
 from faultsmith.plants.process import Process
@@ -65,7 +66,7 @@ def adopt_process(settings: TrainCommand[DiagnoserSettings], generator: str) -> 
 def learns_anywhere(settings: TrainCommand[DiagnoserSettings]) -> bool:
     """Later windows come from the equations, so the comparisons that do without those learn start-ups only."""
     model, resumed = settings.model, settings.checkpoint
-    earlier = checkpoints.load(resumed, checkpoints.DIAGNOSER, resuming=True).model if resumed else model
+    earlier = checkpoints.load(resumed, checkpoints.DIAGNOSER, resuming=True).stated if resumed else model
     if not earlier.as_a(DiagnoserSettings).anywhere:
         return False
     compared = model.add == "disasters" or model.source in ("none", "jitter") or not model.pooling
@@ -75,7 +76,11 @@ def learns_anywhere(settings: TrainCommand[DiagnoserSettings]) -> bool:
 class DiagnoserJob(PlantJob[DiagnoserSettings]):
     """Trains the GRU on observed runs, which hold few disasters or none, and on runs added from `model.source`."""
 
-    role, builds_on, structure = checkpoints.DIAGNOSER, "generator", "channels width layers pooling anywhere"
+    role, builds_on, structure = (
+        checkpoints.DIAGNOSER,
+        "generator",
+        "network options channels width layers pooling anywhere",
+    )
     network = staticmethod(build_diagnoser)
     module: GRUModule
 
@@ -93,7 +98,7 @@ class DiagnoserJob(PlantJob[DiagnoserSettings]):
         self.equations = models.get(self.spec.source, self.process)
         self.module = GRUModule(self.process, self.spec, settings.seed)
         self.train = self.runs("train")
-        self.about = {"process": self.process.spec, "coverage": bounding_box(self.train)}
+        self.module.about["coverage"] = bounding_box(self.train)
         self.data = self._batches()
 
     def _batches(self) -> SteppedData:
@@ -147,7 +152,7 @@ class DiagnoserJob(PlantJob[DiagnoserSettings]):
         if self.spec.add == "disasters":
             order = RARE, ONLY_DISASTERS, self.sizes.observed
         if settings.generator:
-            generator = checkpoints.load(settings.generator, checkpoints.GENERATOR)
+            generator = checkpoints.load(settings.generator, checkpoints.GENERATOR, trust=settings.trusted)
             return [generate_by_class(generator, settings.sampler, self.process, settings.seed, *order)]
         jitter = self.spec.source == "jitter"
         solve: Solve = partial(jitter_and_warp, observed) if jitter else partial(simulate_runs, self.equations)
@@ -162,6 +167,7 @@ class DiagnoserJob(PlantJob[DiagnoserSettings]):
         tests = {test: self._as_first(self.runs(test)) for test in ("split", "mixed")}
         if self.spec.anywhere:
             tests["anywhere"] = self._windows(self.plant.truth, "test", 2 * self.sizes.test)
+        if isinstance(diagnoser, WindowGRU):
             metrics |= prefixed("faulty_sensor", trials.faulty_sensors(tests["anywhere"]))
         for test, runs in tests.items():
             metrics |= prefixed(test, trials.scores(runs, runs.values[..., diagnoser.columns]))

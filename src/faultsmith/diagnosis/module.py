@@ -14,6 +14,7 @@ from faultsmith.plants.process import Process
 from faultsmith.records.by_class import scores_of
 from faultsmith.records.runs import Runs
 from faultsmith.settings.models import DiagnoserSettings
+from faultsmith.training.checkpoints import DIAGNOSER, Checkpoint
 from faultsmith.training.learner import Learner
 
 EARLY_ROWS = 4  # drawn at each step, beside the last row
@@ -33,16 +34,22 @@ def batch_of(process: Process, windows: Runs) -> tuple[Tensor, ...]:
 class GRUModule(Learner):
     """Learns each window's class, score and conditions from what its sensors would show."""
 
+    role = DIAGNOSER
     network: Diagnoser
     spec: DiagnoserSettings
     noise: Tensor
     columns: Tensor
 
-    def __init__(self, process: Process, spec: DiagnoserSettings, seed: int) -> None:
+    def __init__(self, process: Process, spec: DiagnoserSettings, seed: int = 0) -> None:
         super().__init__(spec, seed)
         self.network = build_diagnoser(process, spec)
         self.register_buffer("columns", torch.tensor(self.network.columns), persistent=False)
         self.register_buffer("noise", process.noise()[self.columns].float(), persistent=False)
+        self.about = {"process": process.spec, "coverage": torch.empty(0, 2, len(process.conditions))}
+
+    @classmethod
+    def described_by(cls, checkpoint: Checkpoint, seed: int) -> "GRUModule":
+        return cls(checkpoint.process, checkpoint.model.as_a(DiagnoserSettings), seed)
 
     def losses(
         self, values: Tensor, targets: Tensor, first: Tensor, start_up: Tensor, changed: Tensor

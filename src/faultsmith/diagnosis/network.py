@@ -64,15 +64,15 @@ class Diagnoser(nn.Module):
         """
         raise NotImplementedError
 
-    def conclude(self, logits: Tensor, mean: Tensor, spread: Tensor, sensors: Tensor) -> Verdict:
-        """Turn the head's outputs into physical units and class odds."""
+    def conclude(self, logits: Tensor, mean: Tensor, spread: Tensor, sensors: Tensor | None = None) -> Verdict:
+        """Turn the head's outputs into physical units and class odds. Without `sensors`, all are taken for sound."""
         mean = mean * self.target_std + self.target_mean
         spread = (nn.functional.softplus(spread) + 0.005) * self.target_std
         if self.ordinal:
             # Each class's odds over the one below rise as the estimated score passes their threshold.
             odds = LOGISTIC * (mean[..., :1] - self.edges) / spread[..., :1]
             logits = logits + nn.functional.pad(odds.cumsum(2), (1, 0))
-        return Verdict(logits, mean, spread, sensors)
+        return Verdict(logits, mean, spread, torch.zeros_like(logits[..., :1]) if sensors is None else sensors)
 
     @torch.no_grad()
     def judge(self, readings: Tensor, first: Tensor | None = None, rows: Tensor | None = None) -> Verdict:

@@ -29,7 +29,7 @@ class StartUpGRU(Diagnoser):
         x = ((readings - self.mean) / self.std).float()
         summary = self._pool(x, rows) if self.pooling else self.gru(x)[0][:, rows]
         logits, mean, spread = self.head(summary).float().tensor_split([len(CLASSES), -len(self.target_mean)], dim=2)
-        return self.conclude(logits, mean, spread, torch.zeros_like(logits[..., :1]))
+        return self.conclude(logits, mean, spread)
 
     def _pool(self, x: Tensor, rows: Tensor) -> Tensor:
         """Summarise the run so far at each of `rows`. Running means and extremes spare the GRU a long memory."""

@@ -7,6 +7,7 @@ from faultsmith.diffusion.schedule import build_schedule
 from faultsmith.diffusion.unet import UNet
 from faultsmith.errors import InputError
 from faultsmith.plants.process import Process
+from faultsmith.plugins import own_class
 from faultsmith.settings.models import CddpmSettings
 
 EDGE = 1e-4  # of a range, kept clear at each end, where the probit is infinite
@@ -36,7 +37,11 @@ class Denoiser(nn.Module):
             raise InputError("model.prediction=noise needs model.schedule.name=linear: cosine ends with no signal")
         self.schedule = build_schedule(spec.schedule)
         self.stages = 2 if spec.drivers_first else 1
-        self.network = UNet(channels, self.states, len(process.conditions), rows, spec.widths, spec.memory)
+        self.network: nn.Module = (
+            own_class(spec.network, nn.Module)(process, spec)
+            if spec.network
+            else UNet(channels, self.states, len(process.conditions), rows, spec.widths, spec.memory, self.stages - 1)
+        )
 
         self.register_buffer("mean", torch.zeros(rows, channels))
         self.register_buffer("std", torch.ones(rows, channels))
@@ -100,7 +105,7 @@ class Denoiser(nn.Module):
         `conditions` (batch, condition) are in physical units.
         """
         settings, last = ((conditions - self.middle) / self.reach).float(), stage == self.stages - 1
-        out = self.network(x * (self.stage_of <= stage), settings, time, stage, recall=last).float()
+        out = self.network(x * (self.stage_of <= stage), settings, time, stage).float()
         alpha, sigma = self.schedule(time[:, None, None])
         if self.prediction == "noise":
             out = (x - sigma * out) / alpha

@@ -48,7 +48,7 @@ def score_simulators(plant: Source) -> dict[str, dict[str, float]]:
 class GeneratorJob(PlantJob[CddpmSettings]):
     """Trains C-DDPM or Pg-CDDPM on the plant's observed runs."""
 
-    role, network, structure = GENERATOR, Denoiser, "widths memory drivers_first prediction schedule"
+    role, network, structure = GENERATOR, Denoiser, "network options widths memory drivers_first prediction schedule"
     module: CDDPM
 
     def __init__(self, settings: TrainCommand[CddpmSettings], folder: Path) -> None:

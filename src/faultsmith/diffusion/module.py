@@ -11,6 +11,7 @@ from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import draw_conditions, draw_drivers, simulate_region, stream
 from faultsmith.settings.models import CddpmSettings, PgCddpmSettings
 from faultsmith.solving.residual import carried_defects, row_defects
+from faultsmith.training.checkpoints import GENERATOR, Checkpoint
 from faultsmith.training.learner import Learner
 
 DRIVER_WEIGHT = 0.2  # their loss is mostly irreducible, and its noise should not drown the states'
@@ -18,18 +19,28 @@ STATE_TIME_POWER = 0.3  # the states' stage matters most at high noise, where it
 DEFECT_SCALE = 0.05  # scaled defect past which the physics loss grows linearly
 RESIDUAL_RUNS = 8  # of a batch, which the physics loss checks
 UNSEEN_WEIGHT = 20.0  # of the physics loss on the network's own runs, which must outweigh the observed ones
+COLLOCATION_RUNS = 4096  # for a module that is built without data.collocation_runs
 
 
 class CDDPM(Learner):
     """A conditional denoising diffusion model that learns from the observed runs alone."""
 
+    role = GENERATOR
     network: Denoiser
     spec: CddpmSettings
 
-    def __init__(self, process: Process, spec: CddpmSettings, seed: int) -> None:
+    def __init__(self, process: Process, spec: CddpmSettings, seed: int = 0) -> None:
         super().__init__(spec, seed)
         self.process = process
         self.network = Denoiser(process, spec)
+        self.about = {"process": process.spec, "coverage": torch.empty(0, 2, len(process.conditions))}
+
+    @classmethod
+    def described_by(cls, checkpoint: Checkpoint, seed: int) -> "CDDPM":
+        process, spec = checkpoint.process, checkpoint.model.as_a(CddpmSettings)
+        if isinstance(spec, PgCddpmSettings):
+            return PgCDDPM(process, spec, seed, checkpoint.about.get("collocation_runs", COLLOCATION_RUNS))
+        return CDDPM(process, spec, seed)
 
     def prepare(self, train: Runs) -> None:
         """Take the scaling from the training runs."""
@@ -86,9 +97,11 @@ class PgCDDPM(CDDPM):
     solved_values: Tensor
     solved_conditions: Tensor
 
-    def __init__(self, process: Process, spec: PgCddpmSettings, seed: int, collocation_runs: int) -> None:
+    def __init__(
+        self, process: Process, spec: PgCddpmSettings, seed: int = 0, collocation_runs: int = COLLOCATION_RUNS
+    ) -> None:
         super().__init__(process, spec, seed)
-        self.collocation_runs = collocation_runs
+        self.collocation_runs = self.about["collocation_runs"] = collocation_runs
         self.residual_weight = spec.physics_weight * spec.residual_weight
         self.collocation_weight = spec.physics_weight * spec.collocation_weight
         self.explores = bool(self.residual_weight) and not self.collocation_weight and self.network.stages > 1

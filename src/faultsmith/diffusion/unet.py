@@ -53,12 +53,18 @@ class Memory(nn.Module):
 class UNet(nn.Module):
     """Maps channels and conditions to channels, halving time between `widths`.
 
-    With `memory`, an LSTM of that width writes the first `states` channels from the second row on,
-    unless `recall` is off.
+    With `memory`, an LSTM of that width writes the first `states` channels from the second row on, in `last_stage`.
     """
 
     def __init__(
-        self, channels: int, states: int, conditions: int, rows: int, widths: Sequence[int], memory: int
+        self,
+        channels: int,
+        states: int,
+        conditions: int,
+        rows: int,
+        widths: Sequence[int],
+        memory: int,
+        last_stage: int = 0,
     ) -> None:
         super().__init__()
         columns, context, top = channels + conditions, 2 * widths[0], widths[0]
@@ -71,8 +77,9 @@ class UNet(nn.Module):
         nn.init.zeros_(self.head.weight)
         nn.init.zeros_(self.head.bias)
         self.memory = Memory(columns, top, memory, states) if memory else None
+        self.last_stage = last_stage
 
-    def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: int, recall: bool = True) -> Tensor:
+    def forward(self, x: Tensor, conditions: Tensor, time: Tensor, stage: int) -> Tensor:
         """Map x (batch, time, channel), conditions (batch, condition), and time (batch,) to x's shape."""
         angles = time[:, None] * torch.logspace(0, 2, FREQUENCIES, device=x.device)
         context = self.context(
@@ -88,7 +95,7 @@ class UNet(nn.Module):
             h = block(torch.cat([functional.interpolate(h, size=skip.shape[2:]), skip], dim=1), context)
         features = h.squeeze(2).transpose(1, 2)
         out = self.head(features)
-        if self.memory is not None and recall:
+        if self.memory is not None and stage == self.last_stage:
             states = self.memory(rows, features)
             out[:, 1:, : states.shape[2]] = states
         return out

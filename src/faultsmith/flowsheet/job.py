@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.description.sheet import Flowsheet
@@ -32,7 +31,7 @@ class SurrogateJob(Job[SurrogateSettings]):
     """Trains on all flowsheets but the `data.unseen`, from scratch or from `pretrained` weights."""
 
     role, builds_on = checkpoints.SURROGATE, "pretrained"
-    structure = f"network convolution width layers logarithmic vapour {' '.join(PARTS)}"
+    structure = f"network options convolution width layers logarithmic vapour {' '.join(PARTS)}"
     module: SurrogateModule
 
     def __init__(self, settings: TrainCommand[SurrogateSettings], folder: Path) -> None:
@@ -45,9 +44,7 @@ class SurrogateJob(Job[SurrogateSettings]):
         train, validation = ([each.split(name, data) for each in trained] for name in ("train", "validation"))
         self.module = SurrogateModule(network, settings.seed)
         self.data = self.module.serve(train, validation)
-        sheets = {"flowsheets": [each.sheet.spec for each in trained], "table": settings.table}
-        boxes = [torch.from_numpy(np.stack([part.points.min(0), part.points.max(0)])[None]) for part in train]
-        self.about = {"process": settings.process | sheets, "coverage": boxes}
+        self.module.about["process"]["table"] = settings.table
 
     @classmethod
     def review(cls, settings: TrainCommand[SurrogateSettings]) -> tuple[TrainCommand[SurrogateSettings], list[Path]]:
@@ -65,7 +62,7 @@ class SurrogateJob(Job[SurrogateSettings]):
         if path := settings.pretrained:
             earlier = checkpoints.load(path, cls.role)
             if changed := earlier.changes(spec, cls.structure.split()):
-                changed = changed if earlier.model.name == spec.name else [f"model={earlier.model.name}"]
+                changed = changed if earlier.stated.name == spec.name else [f"model={earlier.stated.name}"]
                 raise InputError(f"{path} was trained with {', '.join(changed)}; fine-tune it with the same")
         return settings, source_files(settings)
 

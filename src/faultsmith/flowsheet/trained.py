@@ -6,10 +6,8 @@ import numpy as np
 import torch
 
 from faultsmith.errors import InputError, NumericalError
-from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.sheets import load_sheets
-from faultsmith.flowsheet.surrogates.surrogate import build_surrogate
-from faultsmith.settings.models import SurrogateSettings
+from faultsmith.flowsheet.surrogates.surrogate import described_surrogate
 from faultsmith.training.checkpoints import Checkpoint, outside
 
 log = logging.getLogger(__name__)
@@ -19,12 +17,12 @@ class Predictor:
     """`name` is that of a flowsheet that the model was trained on, a built-in one's, or a file's."""
 
     def __init__(self, checkpoint: Checkpoint, name: str | None) -> None:
-        trained = [Flowsheet(spec) for spec in checkpoint.about["process"]["flowsheets"]]
+        self.network = checkpoint.fill(described_surrogate(checkpoint))
+        trained = self.network.sheets
         if name is None and len(trained) > 1:
             raise InputError(f"give flowsheet=...; the model was trained on {', '.join(each.name for each in trained)}")
         named = [each for each in trained if name is None or each.name.casefold() == str(name).casefold()]
         self.sheet = (named or load_sheets([name]))[0]
-        self.network = checkpoint.fill(build_surrogate(checkpoint.model.as_a(SurrogateSettings), trained))
         boxes = zip(trained, checkpoint.about["coverage"], strict=True)
         self.box = next((box for each, box in boxes if each.spec == self.sheet.spec), None)
         if self.box is None:

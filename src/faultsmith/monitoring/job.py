@@ -11,7 +11,7 @@ from faultsmith.errors import InputError
 from faultsmith.monitoring import report
 from faultsmith.monitoring.knowledge import store_fields
 from faultsmith.monitoring.lessons import Lessons
-from faultsmith.monitoring.module import MonitorModule, Namers
+from faultsmith.monitoring.module import MonitorData, MonitorModule
 from faultsmith.monitoring.naming import Network
 from faultsmith.monitoring.trials import MONITOR, Findings, Trials
 from faultsmith.plants.plant import Plant, load_plant
@@ -23,7 +23,7 @@ from faultsmith.settings.data import TableData
 from faultsmith.settings.models import MonitorSettings
 from faultsmith.settings.training import TrainCommand
 from faultsmith.training import checkpoints
-from faultsmith.training.datamodule import Batch, SteppedData
+from faultsmith.training.datamodule import Batch
 from faultsmith.training.folders import table_files
 from faultsmith.training.job import Job, Scores
 
@@ -59,9 +59,8 @@ class MonitorJob(Job[MonitorSettings]):
             logging.getLogger("faultsmith.records.tags").removeFilter(quiet)
         self.lessons = lessons = Lessons(history, plant, spec, seed)
         features, classes, sizes = map(torch.from_numpy, lessons.examples("train", spec.examples))
-        network = Namers(features.shape[2], len(lessons.classes), spec)
-        network.bounds.copy_(torch.stack([features.amin((0, 1)), features.amax((0, 1))]))
-        self.module = MonitorModule(network, spec, seed, self._levels)
+        self.module = MonitorModule(features.shape[2], len(lessons.classes), spec, seed)
+        self.module.network.bounds.copy_(torch.stack([features.amin((0, 1)), features.amax((0, 1))]))
         self.untrained = Network({name: array.copy() for name, array in self.module.arrays().items()})
 
         def draw(size: int, rng: torch.Generator) -> Batch:
@@ -69,13 +68,13 @@ class MonitorJob(Job[MonitorSettings]):
             return features[:, chosen].float(), classes[:, chosen], sizes[:, chosen]
 
         first, *rest = map(torch.from_numpy, lessons.examples("validation", int(VALIDATION_SHARE * spec.examples) + 1))
-        self.data = SteppedData(draw, (first.float(), *rest), spec.batch_size, seed)
+        self.data = MonitorData(draw, (first.float(), *rest), spec.batch_size, seed, self._describe)
         fitted = lessons.healthy.usual.plant
-        self.about = {"process": fitted.spec if fitted else settings.process, "coverage": None}
-        self.about["monitor"] = lessons.knowledge.store(torch.tensor)
+        self.known = {"process": fitted.spec if fitted else settings.process, "coverage": None}
+        self.known["monitor"] = lessons.knowledge.store(torch.tensor)
 
-    def _levels(self, weights: dict[str, np.ndarray]) -> dict[str, Any]:
-        return {"levels": store_fields(self.lessons.levels(Network(weights)), torch.tensor)}
+    def _describe(self, weights: dict[str, np.ndarray]) -> dict[str, Any]:
+        return self.known | {"levels": store_fields(self.lessons.levels(Network(weights)), torch.tensor)}
 
     def score(self, checkpoint: checkpoints.Checkpoint, folder: Path) -> Scores:
         """Try the monitor on held-out data, and write report.html."""

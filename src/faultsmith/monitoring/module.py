@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from faultsmith.monitoring.episodes import MEMBERS
 from faultsmith.settings.models import MonitorSettings
-from faultsmith.training.checkpoints import KEY
+from faultsmith.training.checkpoints import KEY, MONITOR, Checkpoint
+from faultsmith.training.datamodule import Batch, SteppedData
 from faultsmith.training.learner import Learner
 
 
@@ -37,14 +38,36 @@ class Namers(nn.Module):
         return hidden.chunk(2, dim=2)
 
 
-class MonitorModule(Learner):
-    """`describe` turns the present weights into what a checkpoint needs besides: the alarm's levels."""
+class MonitorData(SteppedData):
+    """Generated faults. `describe` turns the present weights into what a checkpoint needs besides, such as the alarm's
+    levels, which are set on the healthy record."""
 
     def __init__(
-        self, network: Namers, spec: MonitorSettings, seed: int, describe: Callable[[dict[str, np.ndarray]], Any]
+        self,
+        draw: Callable[[int, torch.Generator], Batch],
+        validation: Batch,
+        batch_size: int,
+        seed: int,
+        describe: Callable[[dict[str, np.ndarray]], dict[str, Any]],
     ) -> None:
+        super().__init__(draw, validation, batch_size, seed)
+        self.describe = describe
+
+
+class MonitorModule(Learner):
+    """Learns to name and size faults. It trains on a `MonitorData`."""
+
+    role = MONITOR
+    network: Namers
+
+    def __init__(self, features: int, classes: int, spec: MonitorSettings, seed: int = 0) -> None:
         super().__init__(spec, seed)
-        self.network, self.describe = network, describe
+        self.network = Namers(features, classes, spec)
+
+    @classmethod
+    def described_by(cls, checkpoint: Checkpoint, seed: int) -> "MonitorModule":
+        spec, weights = checkpoint.model.as_a(MonitorSettings), checkpoint.weights
+        return cls(weights["bounds"].shape[1], weights[f"biases.{spec.layers}"].shape[1] // 2, spec, seed)
 
     def losses(self, features: Tensor, classes: Tensor, sizes: Tensor) -> dict[str, Tensor]:
         logits, estimates = self.network(features)
@@ -64,4 +87,4 @@ class MonitorModule(Learner):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint[KEY] = checkpoint.get(KEY, {}) | self.describe(self.arrays())
+        checkpoint[KEY] |= self.trainer.datamodule.describe(self.arrays())  # type: ignore[attr-defined]

@@ -1,14 +1,18 @@
 """The settings of the commands that do not train, each as in conf/NAME.yaml."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from faultsmith.errors import InputError
 from faultsmith.settings.data import Data
-from faultsmith.settings.models import Method
+from faultsmith.settings.models import Method, Pluggable
 from faultsmith.settings.process import ProcessSpec
-from faultsmith.settings.rules import Count, Device, Names, Number, Positive, Rows, Seed, Table
+from faultsmith.settings.rules import Count, Device, Names, Number, Positive, Rows, Rule, Seed, Table
 from faultsmith.settings.schema import Settings
+
+
+def _are_names(value: Any) -> bool:
+    return value is None or all(isinstance(name, str) for name in (value if isinstance(value, list) else [value]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +32,20 @@ class SamplerSettings(Settings):
     steps: Count | None
     physics: bool | None
     tolerance: Positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trusting(Command):
+    """A command that may meet a checkpoint whose network is a class from outside faultsmith."""
+
+    trust: Annotated[Any, Rule("a class such as package.Net, or a list of them", _are_names)]
+
+    @property
+    def trusted(self) -> list[str]:
+        """The classes that may be imported: those under `trust`, and those that these settings themselves train."""
+        named = [self.trust] if isinstance(self.trust, str) else self.trust or []
+        models = [each for each in vars(self).values() if isinstance(each, Pluggable)]
+        return [*named, *(model.own_network for model in models if model.own_network)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +101,7 @@ class SimulateCommand(Drawing, Course):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerateCommand(Drawing):
+class GenerateCommand(Drawing, Trusting):
     checkpoint: str
     sampler: SamplerSettings
     table: Names
@@ -104,7 +122,7 @@ class Reading(Tabulating):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiagnoseCommand(Reading):
+class DiagnoseCommand(Reading, Trusting):
     per_step: bool
 
 
@@ -121,14 +139,14 @@ class ReplayCommand(Reading, Course):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictCommand(Reading):
+class PredictCommand(Reading, Trusting):
     conditions: Names
     flowsheet: str | None
     target: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class OptimizeCommand(Tabulating):
+class OptimizeCommand(Tabulating, Trusting):
     checkpoint: str
     flowsheet: str | None
     maximize: str | None

@@ -3,13 +3,21 @@
 Checkpoints hold them, so a field that is added needs a value for stored ones: see training/migrations.py.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal
 
-from faultsmith.settings.rules import Amount, Count, Dropout, Positive, Rule, Seed, Whole, number
+from faultsmith.plugins import is_outside
+from faultsmith.settings.rules import Amount, Count, Dropout, Names, Positive, Rule, Seed, Whole, number
 from faultsmith.settings.schema import Settings
 
 Method = Literal["multistep", "ancestral"]
+
+
+def _is_dotted(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+OwnClass = Annotated[str, Rule("a class such as package.Net", lambda name: _is_dotted(name) and is_outside(name))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +29,19 @@ class ModelSettings(Settings):
     learning_rate: Positive
     decay: bool
     weight_decay: Amount = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pluggable(ModelSettings):
+    """A model whose network may be a class of the user's own."""
+
+    network: Annotated[str, Rule("a short name, or a class such as package.Net", _is_dotted)] | None = None
+    options: Names = field(default_factory=dict)  # each +model.options.KEY, for such a class
+
+    @property
+    def own_network(self) -> str | None:
+        """The class, if it is from outside faultsmith."""
+        return self.network if is_outside(self.network) else None
 
 
 # Generators.
@@ -62,9 +83,10 @@ class Sampling(OwnSampler):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CddpmSettings(ModelSettings):
+class CddpmSettings(Pluggable):
     tags: ClassVar = {"job": ("generator",)}
 
+    network: OwnClass | None = None
     widths: Annotated[list[Count], Rule("a list of whole numbers above 0", bool)]
     memory: Whole
     drivers_first: bool
@@ -87,9 +109,10 @@ class PgCddpmSettings(CddpmSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiagnoserSettings(ModelSettings):
+class DiagnoserSettings(Pluggable):
     tags: ClassVar = {"job": ("diagnoser",)}
 
+    network: OwnClass | None = None
     channels: list[str] | None
     anywhere: bool
     width: Count
@@ -135,10 +158,9 @@ class Resampling(Splits):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AbsorberSettings(ModelSettings):
+class AbsorberSettings(Pluggable):
     tags: ClassVar = {"job": ("absorber",)}
 
-    network: str
     ensemble: Resampling
 
 
@@ -175,10 +197,9 @@ class GuidedSettings(NeuralOdeSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SurrogateSettings(ModelSettings):
+class SurrogateSettings(Pluggable):
     tags: ClassVar = {"job": ("surrogate",)}
 
-    network: str
     width: Count
     layers: Count
     batch_size: Count

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
-from faultsmith.settings.commands import Command, SamplerSettings
+from faultsmith.settings.commands import SamplerSettings, Trusting
 from faultsmith.settings.data import Data
 from faultsmith.settings.models import BoostingSettings, ModelSettings
 from faultsmith.settings.process import ProcessSpec
@@ -46,7 +46,7 @@ class WandbSettings(LoggerSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSetup(Command):
+class TrainingSetup(Trusting):
     """What every command that trains has, and a study hands to each of its stages."""
 
     process: ProcessSpec

@@ -9,7 +9,7 @@ import importlib
 import io
 import logging
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from faultsmith.errors import InputError
 from faultsmith.files import write_bytes
-from faultsmith.settings.models import ModelSettings
+from faultsmith.settings.models import ModelSettings, Pluggable
 from faultsmith.settings.schema import SettingError
 from faultsmith.training.migrations import FORMAT, migrate
 
@@ -44,18 +44,33 @@ class Checkpoint:
     about: dict[str, Any]
     weights: dict[str, Tensor]
     step: int
+    trust: Collection[str] = ()  # the classes from outside faultsmith that the user lets it import
 
     @cached_property
-    def model(self) -> ModelSettings:
-        """The model's settings, under the same limits as a user's."""
+    def stated(self) -> ModelSettings:
+        """The model's settings, under the same limits as a user's. They are for looking at; build from `model`."""
         try:
             return ModelSettings.parse(self.about["model"])
         except SettingError as error:
-            raise InputError(f"the checkpoint's model.{error.key} is missing, or is not one that fits") from None
+            raise InputError(f"the checkpoint's {f'model.{error.key}'!r} is missing, or does not fit") from None
+
+    @property
+    def model(self) -> ModelSettings:
+        """The model's settings, if building its network would import nothing that the user has not named."""
+        self.check_trust()
+        return self.stated
+
+    def check_trust(self) -> None:
+        """Refuse a network that is a class from outside faultsmith, unless it is in `trust`."""
+        if isinstance(self.stated, Pluggable) and (name := self.stated.own_network) and name not in self.trust:
+            raise InputError(
+                f"the checkpoint's network is the class {name}, and importing it runs its code; "
+                f"if you trust that, give trust={name}"
+            )
 
     def changes(self, spec: ModelSettings, keys: Sequence[str]) -> list[str]:
         """Name the model's settings, among `keys`, that `spec` does not share."""
-        then, now = self.model.plain(), spec.plain()
+        then, now = self.stated.plain(), spec.plain()
         return [f"model.{key}={then.get(key)}" for key in keys if then.get(key) != now.get(key)]
 
     @property
@@ -92,7 +107,9 @@ def outside(boxes: Tensor, points: Tensor) -> Tensor:
     return ~((points[:, None] >= low - margin) & (points[:, None] <= high + margin)).all(2).any(1)
 
 
-def load(path: str | Path, *roles: str, resuming: bool = False, arrays: bool = False) -> Checkpoint:
+def load(
+    path: str | Path, *roles: str, resuming: bool = False, arrays: bool = False, trust: Collection[str] = ()
+) -> Checkpoint:
     """Open a checkpoint, or a run's folder, whose model has one of the `roles`, if any are given.
 
     With `arrays`, its tensors come as NumPy's arrays, and torch is not imported.
@@ -113,7 +130,7 @@ def load(path: str | Path, *roles: str, resuming: bool = False, arrays: bool = F
             "%s is from step %d of %d: its training is unfinished", file, content["global_step"], about["steps"]
         )
     weights = {name.removeprefix("network."): weight for name, weight in content["state_dict"].items()}
-    return Checkpoint(about, weights, content["global_step"])
+    return Checkpoint(about, weights, content["global_step"], [trust] if isinstance(trust, str) else trust)
 
 
 def load_tensors(path: Path, arrays: bool = False) -> Any:

@@ -1,7 +1,8 @@
 """Batches for Lightning."""
 
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, islice
 from typing import Any
 
 import torch
@@ -11,6 +12,19 @@ from faultsmith.records.runs import Runs
 from faultsmith.records.simulation import stream
 
 Batch = tuple[Any, ...]
+EPOCH = 100  # batches, for a Trainer that counts epochs
+
+
+@dataclass(frozen=True)
+class _Epoch:
+    batches: Callable[[], Iterator[Batch]]
+    length: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        return islice(self.batches(), self.length)
+
+    def __len__(self) -> int:
+        return self.length
 
 
 class SteppedData(LightningDataModule):
@@ -36,8 +50,16 @@ class SteppedData(LightningDataModule):
 
         return cls(draw, (validation.values.float(), validation.conditions.float()), batch_size, seed)
 
-    def train_dataloader(self) -> Iterator[Batch]:
-        """Yield random batches without end. Each depends on its step alone, so training can resume anywhere."""
+    def train_dataloader(self) -> Iterable[Batch]:
+        """Serve random batches: without end to a Trainer that counts in steps alone, and otherwise in epochs."""
+        assert self.trainer is not None
+        if self.trainer.check_val_every_n_epoch is None:
+            return self.batches()
+        interval = self.trainer.val_check_interval
+        return _Epoch(self.batches, max(EPOCH, interval) if isinstance(interval, int) else EPOCH)
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield batches from the present step on. Each depends on its step alone, so training can resume anywhere."""
         assert self.trainer is not None
         size = -(-self.batch_size // self.trainer.world_size)
         for step in count(self.trainer.global_step):

@@ -12,17 +12,15 @@ from lightning.pytorch import Trainer
 from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.files import write_json
 from faultsmith.ledger import JOB, Ledger
-from faultsmith.plugins import find_class
 from faultsmith.progress import progress
 from faultsmith.reporting import figures
-from faultsmith.seeds import derive_seed
 from faultsmith.settings.models import ModelSettings
 from faultsmith.settings.training import LoggerSettings, TrainCommand
 from faultsmith.training import checkpoints, ranks, workers
 from faultsmith.training.boards import open_board
 from faultsmith.training.devices import Devices, computing_on
 from faultsmith.training.folders import FINGERPRINT, SETTINGS, claim, clear
-from faultsmith.training.job import Job
+from faultsmith.training.job import Job, build_job, job_class
 from faultsmith.training.privacy import provenance
 from faultsmith.training.saving import Saver
 from faultsmith.training.tracking import Tracker
@@ -44,7 +42,7 @@ def run(settings: TrainCommand, folder: Path) -> None:
 
 def _lead(given: TrainCommand, folder: Path, brief: ranks.Brief) -> None:
     """Settle the folder, and only then let the other ranks start."""
-    kind, devices = _job_class(given), len(Devices.of(given))
+    kind, devices = job_class(given), len(Devices.of(given))
     settings, sources = vet(kind, given, folder)
     origin = provenance(given, sources, [*given.other_models.values(), *filter(None, [given.checkpoint])])
     start = settings.checkpoint and checkpoints.locate(settings.checkpoint)
@@ -71,10 +69,8 @@ def fit(settings: TrainCommand, place: Path | str, origin: dict[str, bool]) -> N
     last, leader = folder / checkpoints.LAST, ranks.is_leader()
     trainer = build_trainer(settings, folder)
     with Ledger(folder, JOB).applied(), torch.random.fork_rng([]), computing_on(trainer.strategy.root_device):
-        torch.manual_seed(derive_seed(settings.seed, "weights"))
-        job = _job_class(settings)(settings, folder)
-        about: dict[str, Any] = {"role": job.role, "model": spec.plain(), "steps": trainer.max_steps, "seconds": 0.0}
-        about = job.about | origin | about
+        job = build_job(settings, folder)
+        about: dict[str, Any] = {**origin, "steps": trainer.max_steps, "seconds": 0.0}
         start = last if last.exists() else settings.checkpoint and checkpoints.locate(settings.checkpoint)
         first_step, only_scores_missing = 0, False
         if start:
@@ -93,7 +89,7 @@ def fit(settings: TrainCommand, place: Path | str, origin: dict[str, bool]) -> N
                 _train(trainer, job, about, tracker, start or None)
             if not leader:
                 return
-            metrics, drawn = job.score(trained := checkpoints.load(last, job.role), folder)
+            metrics, drawn = job.score(trained := checkpoints.load(last, job.role, trust=settings.trusted), folder)
             metrics |= {"training_seconds": trained.about["seconds"], "seconds": time.monotonic() - started}
             metrics = tracker.latest() | metrics
             paths = [folder / "figures" / f"{name}.png" for name in drawn]
@@ -106,7 +102,7 @@ def fit(settings: TrainCommand, place: Path | str, origin: dict[str, bool]) -> N
 
 def _train(trainer: Trainer, job: Job, about: dict[str, Any], tracker: Tracker, start: Path | None) -> None:
     trainer.logger = tracker
-    with progress(f"Training {about['model']['name']}", trainer.max_steps) as advance, true_endings():
+    with progress(f"Training {job.module.spec.name}", trainer.max_steps) as advance, true_endings():
         saver = Saver(tracker.path.parent / checkpoints.LAST, about, tracker, advance)
         trainer.callbacks.append(saver)  # type: ignore[attr-defined]
         trainer.fit(job.module, datamodule=job.data, ckpt_path=start, weights_only=True)
@@ -130,7 +126,3 @@ def _set_damage_aside(ledger: Ledger, kind: type[Job], spec: ModelSettings) -> N
         except InputError as error:
             log.warning("Training again: %s", error)
             clear(ledger, keep=(SETTINGS, FINGERPRINT))
-
-
-def _job_class(settings: TrainCommand) -> type[Job]:
-    return find_class("job", settings.model.job)

@@ -19,7 +19,7 @@ from faultsmith.settings.training import TrainingSetup
 from faultsmith.training import released
 
 # Where to log and compute, where files lie, how many processes work and for how long at a time do not make another job.
-INCIDENTAL = "logger checkpoint generator pretrained calibration cache workers device optimized_metric max_time"
+INCIDENTAL = "logger checkpoint generator pretrained calibration cache workers device optimized_metric max_time trust"
 OUTPUTS = ("out", "plot", "events", "page")  # the settings by which the user names a file to write
 SETTINGS, FINGERPRINT, CALIBRATION = "config.yaml", ".fingerprint", "calibration.pt"
 # A job takes these for its own earlier work, so they must be settled before it starts.

@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import ClassVar, Generic
 
+import torch
 from matplotlib.figure import Figure
 
+from faultsmith.plugins import find_class
+from faultsmith.seeds import derive_seed
 from faultsmith.settings.training import Model, TrainCommand
 from faultsmith.training.checkpoints import Checkpoint
 from faultsmith.training.datamodule import SteppedData
@@ -17,13 +20,12 @@ Scores = tuple[dict[str, float], dict[str, Figure]]
 class Job(ABC, Generic[Model]):
     """Building one makes its data and its module, with the scaling taken from the training data."""
 
-    role: ClassVar[str]  # what its checkpoint is for
+    role: ClassVar[str]  # that of its module
     structure: ClassVar[str]  # the model's settings that give its weights their meaning
     builds_on: ClassVar[str | None] = None  # the setting by which it takes another model's checkpoint
 
     module: Learner
     data: SteppedData
-    about: dict[str, Any]  # "process" and "coverage", for the checkpoint
 
     @abstractmethod
     def __init__(self, settings: TrainCommand[Model], folder: Path) -> None: ...
@@ -45,3 +47,14 @@ class Job(ABC, Generic[Model]):
     @abstractmethod
     def score(self, checkpoint: Checkpoint, folder: Path) -> Scores:
         """Return the trained model's metrics and figures."""
+
+
+def job_class(settings: TrainCommand) -> type[Job]:
+    """Return the class that the model's settings name as `job`."""
+    return find_class("job", settings.model.job)
+
+
+def build_job(settings: TrainCommand, folder: Path) -> Job:
+    """Build the job, with first weights that depend on the seed alone."""
+    torch.manual_seed(derive_seed(settings.seed, "weights"))
+    return job_class(settings)(settings, folder)

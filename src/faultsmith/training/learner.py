@@ -1,16 +1,21 @@
 """The base of every LightningModule here."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Collection
+from os import PathLike, fspath
+from typing import Any, ClassVar, Self
 
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
-from faultsmith.errors import NumericalError
+from faultsmith.errors import InputError, NumericalError
 from faultsmith.seeds import derive_seed
 from faultsmith.settings.models import ModelSettings
+from faultsmith.training import checkpoints
+from faultsmith.training.checkpoints import Checkpoint
+from faultsmith.training.devices import computing_on
 from faultsmith.training.muon import Muon
 from faultsmith.training.recorded import RecordedStep, record_step
 from faultsmith.training.schedule import WarmUpAndDecay
@@ -23,6 +28,7 @@ class Learner(LightningModule):
     reaches the same weights as an unbroken one.
     """
 
+    role: ClassVar[str]  # what its checkpoint is for
     network: nn.Module
     losses: Callable[..., dict[str, Tensor]]  # of a batch's parts: the total as "loss", and terms worth logging
     recordable = True  # whether the losses depend on nothing but the batch, the weights and the device's seed
@@ -30,7 +36,34 @@ class Learner(LightningModule):
 
     def __init__(self, spec: ModelSettings, seed: int) -> None:
         super().__init__()
-        self.spec, self.seed = spec, seed
+        self.spec, self.seed, self.last_step = spec, seed, spec.steps
+        self.about: dict[str, Any] = {}  # what its checkpoint holds besides: "process" and "coverage" at least
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls,
+        checkpoint_path: str | PathLike[str],
+        map_location: torch.device | str = "cpu",
+        *,
+        trust: Collection[str] = (),
+    ) -> Self:
+        """Open a checkpoint of any Trainer's, or a run's folder, as the commands do: no code of the file's runs.
+
+        `trust` names the class of its network, if that is from outside faultsmith.
+        """
+        checkpoint = checkpoints.load(fspath(checkpoint_path), cls.role, trust=trust)
+        with torch.random.fork_rng([]), computing_on(torch.device(map_location)):
+            module = cls.described_by(checkpoint, checkpoint.about.get("seed", 0))
+            checkpoint.fill(module.network).train()
+        if not isinstance(module, cls):
+            raise InputError(f"{checkpoint_path} holds a {type(module).__name__}, which is no {cls.__name__}")
+        module.about = checkpoint.about
+        return module.to(map_location)
+
+    @classmethod
+    def described_by(cls, checkpoint: Checkpoint, seed: int) -> "Learner":
+        """Build the untrained module that a checkpoint's weights fit."""
+        raise NotImplementedError
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         rate, decay = self.spec.learning_rate, self.spec.weight_decay
@@ -39,8 +72,9 @@ class Learner(LightningModule):
             optimizer = Muon(self.parameters(), rate)
         else:
             optimizer = torch.optim.AdamW(self.parameters(), rate, weight_decay=decay, foreach=True)
-        steps = self.trainer.max_steps if self.trainer.max_steps > 0 else self.spec.steps
-        scheduler = WarmUpAndDecay(optimizer, steps if self.spec.decay else None)
+        steps = self.trainer.max_steps if self.trainer.max_steps > 0 else self.trainer.estimated_stepping_batches
+        self.last_step = int(steps) if 0 < steps < math.inf else self.spec.steps
+        scheduler = WarmUpAndDecay(optimizer, self.last_step if self.spec.decay else None)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
     def on_train_start(self) -> None:
@@ -83,6 +117,12 @@ class Learner(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not all(weight.isfinite().all() for weight in self.parameters()):
             raise self.diverged()
+        own = {"role": self.role, "model": self.spec.plain(), "seed": self.seed, "format": checkpoints.FORMAT}
+        # Only our own training knows what went into it, and says so through its Saver.
+        unknown = {"private": True, "steps": self.global_step, "seconds": 0.0}
+        checkpoint[checkpoints.KEY] = (
+            {"from_tables": False} | self.about | own | unknown | checkpoint.get(checkpoints.KEY, {})
+        )
 
     def diverged(self) -> NumericalError:
         """Return the error for a training that has left the finite numbers."""

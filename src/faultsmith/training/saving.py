@@ -46,7 +46,7 @@ class Saver(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         seconds = self.about["seconds"] + time.monotonic() - self.started
-        checkpoint[checkpoints.KEY] = self.about | {"format": checkpoints.FORMAT, "seconds": seconds}
+        checkpoint[checkpoints.KEY] = self.about | {"seconds": seconds}
         checkpoint.get("callbacks", {}).pop("Timer", None)  # each start gets the whole of trainer.max_time
 
     def save(self, trainer: Trainer) -> None:

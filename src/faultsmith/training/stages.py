@@ -41,7 +41,8 @@ class Stages(Generic[Plan]):
         """Return what a stage takes from the study's settings, with `changes` in place of some."""
         shared = {each.name: getattr(self.settings, each.name) for each in fields(TrainingSetup)}
         logger, calibration = self.settings.logger.grouped(self.folder.name), str(self.folder / CALIBRATION)
-        return shared | {"logger": logger, "calibration": calibration, "optimized_metric": None} | changes
+        own = {"logger": logger, "calibration": calibration, "optimized_metric": None, "trust": self.settings.trusted}
+        return shared | own | changes
 
     def training(
         self, model: Model, generator: str | None = None, pretrained: str | None = None, **changes: Any

@@ -1,12 +1,14 @@
 """Find what mistakes can be found before a folder's earlier results are moved aside."""
 
+import sys
 from pathlib import Path
 
 import torch
 
 from faultsmith.errors import InputError
+from faultsmith.plugins import own_class
 from faultsmith.settings.data import TableData
-from faultsmith.settings.models import ModelSettings
+from faultsmith.settings.models import ModelSettings, Pluggable
 from faultsmith.settings.training import TrainCommand
 from faultsmith.training import checkpoints
 from faultsmith.training.boards import check_logger
@@ -21,11 +23,16 @@ def vet(kind: type[Job], settings: TrainCommand, folder: Path) -> tuple[TrainCom
         raise InputError(f"model={spec.name} has no use for {unused[0]}=...; to resume, use checkpoint=...")
     if isinstance(settings.data, TableData) and settings.data.faults and spec.job != "monitor":
         raise InputError(f"model={spec.name} has no use for data.faults=...; model=monitor has")
+    for other in others.values():
+        checkpoints.load(other, resuming=True, trust=settings.trusted).check_trust()
     check_logger(settings.logger)
     with torch.random.fork_rng([]):
         steps = build_trainer(settings, folder).max_steps
         settings, sources = kind.review(settings)
     sources = sources + [checkpoints.locate(path) for path in others.values()]
+    if isinstance(spec, Pluggable) and spec.own_network:  # an edit to it makes another job
+        module = sys.modules[own_class(spec.own_network, torch.nn.Module).__module__]
+        sources += [Path(file) for file in [getattr(module, "__file__", None)] if file]
     if path := settings.checkpoint:
         earlier = checkpoints.load(path, kind.role, resuming=True)
         if differences := structural_changes(kind, settings.model, earlier) + kind.differences(settings, earlier):

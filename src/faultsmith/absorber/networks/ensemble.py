@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from faultsmith.absorber.column import Absorber
 from faultsmith.calibration.constants import fit_constants
-from faultsmith.plugins import find_class
+from faultsmith.plugins import find_class, own_class
 from faultsmith.settings.models import AbsorberSettings
+from faultsmith.training.checkpoints import Checkpoint
 
 POINTS = 50_000  # members times runs that are predicted at once
 
@@ -118,4 +119,11 @@ class Ensemble(nn.Module):
 
 def build_ensemble(column: Absorber, spec: AbsorberSettings, members: int) -> Ensemble:
     """Build the class that the model's settings name as `network`."""
-    return find_class("absorber network", spec.network)(column, spec, members)
+    kind = own_class(spec.own_network, Ensemble) if spec.own_network else find_class("absorber network", spec.network)
+    return kind(column, spec, members)
+
+
+def described_ensemble(checkpoint: Checkpoint) -> Ensemble:
+    """Build the untrained ensemble that a checkpoint's weights fit."""
+    column, members = Absorber(checkpoint.about["process"]), len(checkpoint.weights["input_mean"])
+    return build_ensemble(column, checkpoint.model.as_a(AbsorberSettings), members)

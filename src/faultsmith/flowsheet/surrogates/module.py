@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from faultsmith.flowsheet.description.streams import Samples
-from faultsmith.flowsheet.surrogates.surrogate import Examples, Surrogate
+from faultsmith.flowsheet.surrogates.surrogate import Examples, Surrogate, described_surrogate
 from faultsmith.settings.models import SurrogateSettings
+from faultsmith.training.checkpoints import SURROGATE, Checkpoint
 from faultsmith.training.datamodule import SteppedData
 from faultsmith.training.learner import Learner
 
@@ -18,17 +20,25 @@ VALIDATED = 64  # examples of each group
 class SurrogateModule(Learner):
     """Trains on all of a surrogate's flowsheets in every step."""
 
+    role = SURROGATE
     network: Surrogate
     spec: SurrogateSettings
     progress: Tensor  # a tensor, so that a recorded step follows it
 
-    def __init__(self, network: Surrogate, seed: int) -> None:
+    def __init__(self, network: Surrogate, seed: int = 0) -> None:
         super().__init__(network.spec, seed)
         self.network = network
         self.register_buffer("progress", torch.zeros(()), persistent=False)
+        sheets = [sheet.spec for sheet in network.sheets]
+        self.about = {"process": {"name": "flowsheet", "family": "flowsheet", "flowsheets": sheets, "table": {}}}
+
+    @classmethod
+    def described_by(cls, checkpoint: Checkpoint, seed: int) -> "SurrogateModule":
+        return cls(described_surrogate(checkpoint), seed)
 
     def serve(self, train: Sequence[Samples], validation: Sequence[Samples]) -> SteppedData:
         """Scale the network on each flowsheet's training samples, and return the batches."""
+        self.about["coverage"] = [torch.from_numpy(np.stack([p.points.min(0), p.points.max(0)])[None]) for p in train]
         pool = Pool(self.network.prepare(train))
         checked = Pool(self.network.examples(validation)).draw(VALIDATED, torch.Generator().manual_seed(0))
         return SteppedData(
@@ -36,7 +46,7 @@ class SurrogateModule(Learner):
         )
 
     def on_train_batch_start(self, batch: Examples, index: int) -> None:
-        self.progress.fill_(self.global_step / self.trainer.max_steps)
+        self.progress.fill_(self.global_step / self.last_step)
         super().on_train_batch_start(batch, index)
 
     def losses(self, *batch: Tensor) -> dict[str, Tensor]:

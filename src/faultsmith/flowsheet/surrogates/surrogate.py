@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from faultsmith.errors import InputError
 from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.streams import Samples
-from faultsmith.plugins import find_class
+from faultsmith.plugins import find_class, own_class
 from faultsmith.settings.models import SurrogateSettings
+from faultsmith.training.checkpoints import Checkpoint
 
 Examples = tuple[Tensor, ...]  # all (example, part, ...)
 
@@ -51,9 +52,15 @@ class Surrogate(nn.Module, ABC):
 
 def surrogate_class(spec: SurrogateSettings) -> type[Surrogate]:
     """Return the class that a model's settings name as `network`."""
-    return find_class("flowsheet network", spec.network)
+    return own_class(spec.own_network, Surrogate) if spec.own_network else find_class("flowsheet network", spec.network)
 
 
 def build_surrogate(spec: SurrogateSettings, sheets: Sequence[Flowsheet]) -> Surrogate:
     """Build an untrained surrogate."""
     return surrogate_class(spec)(spec, sheets)
+
+
+def described_surrogate(checkpoint: Checkpoint) -> Surrogate:
+    """Build the untrained surrogate that a checkpoint's weights fit."""
+    sheets = [Flowsheet(spec) for spec in checkpoint.about["process"]["flowsheets"]]
+    return build_surrogate(checkpoint.model.as_a(SurrogateSettings), sheets)

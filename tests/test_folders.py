@@ -32,7 +32,7 @@ def contents(folder):
 
 def job(folder, seed, *names, sources=()):
     """Stand in for any job: claim the folder, and write some files."""
-    with folders.claim(folder, Command(seed=seed), sources):
+    with folders.claim(folder, Command(seed=seed, device="cpu"), sources):
         for name in names:
             write_text(folder / name, f"of seed {seed}")
 

@@ -21,7 +21,7 @@ BUILT_IN = (
 # Text that names no data of the user's, or a checkpoint, which speaks for itself.
 HARMLESS = (
     "data.name data.plant data.unseen data.calibration cache calibration checkpoint generator pretrained "
-    "optimized_metric trust"
+    "optimized_metric device trust"
 )
 OF_THE_METHOD = ("model", "trainer", "sampler", "logger", "callbacks")
 

@@ -1,8 +1,13 @@
+import gc
+import io
 import json
+import logging
 import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 # Tests run side by side, and must never reach a W&B server.
 os.environ.update(OMP_NUM_THREADS="1", WANDB_MODE="offline")
@@ -11,7 +16,7 @@ import pytest
 from hypothesis import settings
 
 import faultsmith
-from faultsmith import config
+from faultsmith import cli, config
 from faultsmith.plants.loading import build_process
 from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
 
@@ -28,6 +33,30 @@ def wgs(*overrides):
 
 
 def command(*arguments, cwd):
+    """Run the command line in this process, which spares the seconds of its imports."""
+    log, ending, thresholds = logging.getLogger("faultsmith"), None, gc.get_threshold()
+    with (
+        chdir(cwd),
+        mock.patch.object(sys, "argv", ["faultsmith", *map(str, arguments)]),
+        mock.patch.dict(os.environ),
+        mock.patch.multiple(log, handlers=[], propagate=True),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as err,
+    ):
+        try:
+            cli.main()
+        except SystemExit as error:
+            if isinstance(ending := error.code, str):  # as Python does
+                print(ending, file=sys.stderr)
+                ending = 1
+        finally:
+            log.setLevel(logging.NOTSET)
+            gc.set_threshold(*thresholds)
+    return subprocess.CompletedProcess(arguments, ending or 0, out.getvalue(), err.getvalue())
+
+
+def command_apart(*arguments, cwd):
+    """Run it in a process of its own, where it starts other processes or its start is what is tested."""
     return subprocess.run(
         [sys.executable, "-m", "faultsmith", *map(str, arguments)], cwd=cwd, capture_output=True, text=True, timeout=240
     )

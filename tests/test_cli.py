@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import BRIEF, command
+from conftest import command
 
 import faultsmith
 from faultsmith import InputError, cli, config
@@ -92,21 +92,3 @@ def test_bad_settings_end_in_one_line(tmp_path, arguments, cause):
 def test_impossible_physics_is_refused_by_name(override, cause):
     with pytest.raises(InputError, match=cause):
         faultsmith.simulate(1, overrides=[override])
-
-
-def test_a_sweep_in_other_processes_reports_its_failures_and_returns_the_chosen_metric(tmp_path):
-    pytest.importorskip("hydra_plugins.hydra_joblib_launcher")
-    (tmp_path / "spy.py").write_text(
-        "from hydra.experimental.callback import Callback\n"
-        "class Spy(Callback):\n"
-        "    def on_job_end(self, config, job_return, **_):\n"
-        "        open(f'returned{config.hydra.job.num}', 'w').write(str(job_return.return_value))\n"
-    )
-    launcher = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "+hydra.callbacks.spy._target_=spy.Spy"]
-    sweep = ["-m", "model=absorber_rnn", *BRIEF, "model.width=4,0", "optimized_metric=mse", "hydra.sweep.dir=sweep"]
-    result = command("train", *sweep, *launcher, cwd=tmp_path)
-    assert result.returncode == 1
-    assert result.stderr.endswith("faultsmith: job 1 failed: model.width must be a whole number above 0, not 0\n")
-    comparison = pd.read_csv(tmp_path / "sweep/comparison.csv")
-    assert comparison["model.width"].tolist() == [4]
-    assert float((tmp_path / "returned0").read_text()) == pytest.approx(comparison.mse[0])

@@ -165,10 +165,10 @@ def test_a_users_process_solves_as_scipy_does():
     ("file", "old", "new", "cause"),
     [
         ("daisy.py", "v.k0", "v.k1", r"line \d+: k1 is not one of"),
-        ("daisy.py", "import torch", "import math as torch", "torch.exp for math.exp"),
+        ("daisy.py", "import numpy", "import math", "torch.exp for math.exp"),
         ("daisy.py", '"Ca":', '"Cb":', "returns 'Cb'"),
         ("daisy.py", "settled.amax(1)", "settled", "one number a run"),
-        ("daisy.py", "torch.exp(-v.E", "torch.lgamma(-v.E", "uses lgamma"),
+        ("daisy.py", "np.exp(-v.E", "np.cbrt(-v.E", "uses cbrt"),
         ("daisy.py", "(settled.amax(1) - 444)", "(settled.amax(1) - 600).sqrt()", "overheating is not finite"),
         ("daisy.py", "v.qc / v.V", "v.qc.mean() / v.V", "cannot use mean"),
         ("daisy.py", "def equations", "def equation", r"must define equations\(v\)"),

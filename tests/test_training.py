@@ -10,7 +10,7 @@ from unittest import mock
 import pandas as pd
 import pytest
 import torch
-from conftest import BRIEF, SMOKE, command
+from conftest import BRIEF, SMOKE, command_apart
 from lightning.pytorch.callbacks import Timer
 
 import faultsmith
@@ -245,7 +245,7 @@ def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy):
         *SMOKE[:1],
         *SMOKE[2:],
     ]
-    result = command("train", *sweep, cwd=tmp_path)
+    result = command_apart("train", *sweep, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "on 2 CPU processes" in result.stderr
     assert ".py:" not in result.stderr, result.stderr

@@ -107,10 +107,14 @@ def _launch(command: str, arguments: list[str]) -> None:
     firsts = [item.split(",")[0] for item in overrides if item.startswith("model=") and "," in item]
     overrides, given = firsts + [_expand_home(item) for item in overrides], overrides
     sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(arguments))
+    sweeping |= any(item.startswith("hparams_search=") and item != "hparams_search=null" for item in overrides)
     sys.argv = [sys.argv[0], *config.prepare(overrides, sweeping), *(item for item in arguments if item not in given)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach main
     try:
         job()
+    except (*launching.EXPLAINED, ValueError):  # how a search ends when too many jobs fail, or all
+        launching.conclude_sweep(command, launching.collect_sweep(launch_id))
+        raise
     finally:
         outcomes = launching.collect_sweep(launch_id)
     if failures:

@@ -31,6 +31,7 @@ from faultsmith.settings.training import TrainCommand
 _PACKAGED = Path(__file__).parent / "conf"
 CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf"
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
+EXTRAS = {"sweeper/optuna": "optuna", "launcher/joblib": "launchers", "launcher/submitit": "launchers"}
 
 OmegaConf.register_new_resolver(
     "digest", lambda text: f"-{hashlib.sha256(text.encode()).hexdigest()[:8]}" if text else "", replace=True
@@ -106,6 +107,9 @@ def explain(error: Exception) -> str:
             path.stem for group in ("process", "examples", "flowsheets") for path in (CONF / group).glob("*.yaml")
         ]
         return f"process must be your own .yaml file, a calibration's folder, or one of {', '.join(sorted(shipped))}"
+    for plugin, extra in EXTRAS.items():
+        if f"Could not find 'hydra/{plugin}" in text:
+            return f"hydra/{plugin} is not installed: install faultsmith with its extra [{extra}]"
     if "Could not override 'plan'" in text:
         return (
             "experiment=absorber and experiment=flowsheet are for faultsmith study; elsewhere give model= or process="

@@ -100,7 +100,15 @@ class GeneratorJob(PlantJob[CddpmSettings]):
         drawn["trajectories"] = run_figures.trajectories(truth, last)
         drawn["hazard"] = run_figures.hazard_anatomy(truth, last["generated, network alone"])
         save_tensors(folder / "runs.pt", kept)
-        return metrics | self._test_scores(modes) | self.calibration_metrics(), drawn
+        return metrics | self._validation_scores(modes[""]) | self._test_scores(
+            modes
+        ) | self.calibration_metrics(), drawn
+
+    def _validation_scores(self, generator: Generator) -> dict[str, float]:
+        """For tuning: fresh runs of the rare region, replayed by the model's own equations, not the true plant."""
+        rng = stream(self.settings.seed, "generated validation")
+        runs = generator.sample(draw_conditions(self.process, "rare", self.plant.data.scored_runs, rng), rng)
+        return prefixed("validation", replay_scores(self.process, Replayed.by(self.process, runs)))
 
     def _test_scores(self, modes: dict[str, Generator]) -> dict[str, float]:
         """Generate from the test runs' first rows and inputs, and compare with those runs."""

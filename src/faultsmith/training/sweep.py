@@ -13,6 +13,7 @@ from rich.markup import escape
 from rich.table import Column, Table
 
 from faultsmith.files import read_json
+from faultsmith.process_files import read_yaml
 from faultsmith.records.writing import write_table
 from faultsmith.reporting import figures
 from faultsmith.reporting.report import MISSING, number
@@ -29,7 +30,7 @@ def compare(finished: Mapping[Path, list[str]], everyones: Iterable[list[str]]) 
     root = Path(os.path.commonpath([folder.parent for folder in finished]))
     shared = set.intersection(*map(set, everyones))
     varied = [[item.lstrip("+") for item in overrides if item not in shared] for overrides in finished.values()]
-    labels = [" ".join(items) or folder.name for items, folder in zip(varied, finished, strict=True)]
+    labels = [" ".join(map(_shortened, items)) or folder.name for items, folder in zip(varied, finished, strict=True)]
     settings = pd.DataFrame([dict(item.split("=", 1) for item in items) for items in varied])
     metrics = pd.DataFrame([read_json(folder / "metrics.json") for folder in finished])
     names = pd.Series([folder.name for folder in finished], name="job")
@@ -51,3 +52,11 @@ def compare(finished: Mapping[Path, list[str]], everyones: Iterable[list[str]]) 
         table.add_row(escape(name), *cells)
     Console().print(table)
     log.info("Wrote comparison.csv and comparison.png in %s", root)
+    if (results := root / "optimization_results.yaml").is_file() and first.optimized_metric:
+        best = " ".join(f"{key}={value}" for key, value in read_yaml(results).get("best_params", {}).items())
+        log.info("The search's best %s came with %s", first.optimized_metric, best)
+
+
+def _shortened(override: str) -> str:
+    """A search draws values with 16 digits."""
+    return re.sub(r"(?<==)-?\d+\.\d{9,}(e-?\d+)?$", lambda found: f"{float(found[0]):.4g}", override)

@@ -15,7 +15,7 @@ from faultsmith.calibration.findings import remarks
 from faultsmith.calibration.history import read_history
 from faultsmith.calibration.likelihood import fit_observer
 from faultsmith.plants.plant import load_plant
-from faultsmith.records.steps import as_steps
+from faultsmith.records.steps import Clock
 
 LAG = "def equations(v):\n    return {'T': (v.b + v.K * v.u - v.f * (v.T - 20)) / v.tau}\n"
 HAZARD = "def hazard(run):\n    return {'high': (run.T.amax(1) - 30).clamp(min=0) / 10}\n"
@@ -82,7 +82,7 @@ def test_a_constant_stops_at_its_bound_and_that_is_said(tmp_path):
 def test_the_monitors_observer_also_moves_a_constant_from_zero(tmp_path):
     plant = plant_of(tmp_path, uncertain=OVEN["uncertain"] | {"b": {"sd": 2}})
     frame = oven(offset=1.5)
-    steps = as_steps(frame[["T", "u"]].to_numpy(), frame.time.to_numpy(), np.array([0, len(frame)]), 1)
+    steps = Clock(1, 2).update(frame[["T", "u"]].to_numpy(), frame.time.to_numpy())
     assert fit_observer(plant, steps).plant.constants["b"] == pytest.approx(1.5, abs=0.1)
 
 

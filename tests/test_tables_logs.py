@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from faultsmith.errors import InputError
-from faultsmith.records.tables import Column, RowStream, discover, read_log
+from faultsmith.records.tables import Column, RowStream, discover, plant_options, read_log
 
 COLUMNS = [
     Column("T", "K", (250, 1200), range=(480, 530)),
@@ -149,3 +149,19 @@ def test_a_plant_without_a_description_is_discovered_from_its_table(saved, text,
     assert ([each.name for each in columns], [each.unit for each in columns]) == (["T", "q"], units)
     assert clock == [dt, time_unit]
     assert np.diff(read_log(saved(text), columns, time_unit).times)[0] == dt
+
+
+@pytest.mark.parametrize("marks", [{"fault_size": 0.0}, {"hazard": 0.1, "severity": "normal"}])
+def test_a_table_of_ours_is_read_in_our_names_and_units_beside_the_plants(tmp_path, marks):
+    columns = [Column("T", "K", (0, 1000))]
+    plant = {"columns": {"T": {"tag": "TI°1", "unit": "degC"}}, "encoding": "cp1252", "decimal": ","}
+    options, ours = plant_options(plant, {}), pd.DataFrame({"time": [0, 1], "T": [300.5, 301.5], **marks})
+    (tmp_path / "a.csv").write_text("time;TI°1;hazard\n0;27,35;1\n1;28,35;1\n", "cp1252")
+    ours.to_csv(tmp_path / "b.csv", index=False)
+    assert read_log(tmp_path, columns, "min", options).values[:, 0] == pytest.approx([300.5, 301.5] * 2)
+    assert RowStream(columns, "min", options).convert(ours).values[:, 0].tolist() == [300.5, 301.5]
+    with (tmp_path / "b.csv").open() as lines:
+        assert [row.values.item() for row in RowStream(columns, "min", options).lines(lines)] == [300.5, 301.5]
+    # What is said of it now still applies.
+    edited = plant_options(plant, {"columns": {"T": {"unit": "degC"}}})
+    assert read_log(ours, columns, "min", edited).values[0, 0] == pytest.approx(573.65)

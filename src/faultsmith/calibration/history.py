@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from itertools import pairwise
 from typing import Any
@@ -11,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from faultsmith.errors import InputError
-from faultsmith.plants.channels import UNLIMITED
 from faultsmith.plants.plant import Plant
-from faultsmith.records.cases import table_settings
 from faultsmith.records.steps import LONGEST_SPAN
-from faultsmith.records.tables import Column, Log, Source, read_log
+from faultsmith.records.tables import Column, Log, Source, plant_options, read_log
 
 log = logging.getLogger(__name__)
 FEWEST_WINDOWS, SHORTEST_WINDOW = 10, 4
@@ -116,13 +113,9 @@ def read_history(
     ]
     conditions = plant.spec["conditions"]
     columns += [Column(name, "", tuple(span), required=False, held=True) for name, span in conditions.items()]
-    options = table_settings(plant.spec.get("table", {}), dict(table))
-    known = [*plant.names, *conditions, "time", "date", "run"]
-    if unknown := [name for name in options["columns"] if name not in known]:
-        raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
-    found = _read_ours(plant, source, columns, options) or read_log(
-        source, columns, plant.time_unit, options, dt=plant.dt
-    )
+    options = plant_options(plant.spec.get("table", {}), table)
+    options.check_names([*plant.names, *conditions, "time", "date", "run"])
+    found = read_log(source, columns, plant.time_unit, options, dt=plant.dt)
     if not quiet:
         for note in found.notes:
             log.warning("%s: %s", source, note)
@@ -140,14 +133,3 @@ def lacks_labels(spec: Mapping[str, Any], found: list[str], source: Source) -> b
     if missing:
         log.info("%s has no fault labels, so it counts as healthy: %s", source, spec["healthy"])
     return bool(missing)
-
-
-def _read_ours(plant: Plant, source: Source, columns: list[Column], options: Mapping[str, Any]) -> Log | None:
-    """Read a table that faultsmith wrote, which is in the process's names and units whatever the plant's are."""
-    for number, text in (
-        (("hazard", "severity"), ("fault_size", "fault")) if options["columns"] or options.get("header") else ()
-    ):
-        marks = [Column(number, "", UNLIMITED), Column(text, "", UNLIMITED, text=True)]
-        with suppress(InputError):
-            return read_log(source, columns + marks, plant.time_unit, {"max_megabytes": options.get("max_megabytes")})
-    return None

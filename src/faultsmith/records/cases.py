@@ -3,14 +3,13 @@
 import logging
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from faultsmith.errors import InputError
-from faultsmith.records.tables import Column, Rows, Source, read_rows
-from faultsmith.records.tables.options import Options
+from faultsmith.records.tables import Column, Rows, Source, read_rows, table_settings
 from faultsmith.settings.commands import PredictCommand
 from faultsmith.settings.rules import Names
 
@@ -33,14 +32,6 @@ def _dotted(table: Names) -> Names:
         name: each for name, each in columns.items() if isinstance(each, Mapping) and not each.keys() & {"tag", "unit"}
     }
     return table | {"columns": {name: each for name, each in columns.items() if name not in nested} | flatten(nested)}
-
-
-def table_settings(trained: Names, table: Names) -> Names:
-    """Return the settings that a plant's files were read with in training, with any in `table` on top."""
-    plain = asdict(Options())
-    options = trained | {key: value for key, value in table.items() if value not in (None, [], plain.get(key))}
-    Options.parse(options)
-    return options | {"columns": trained.get("columns", {}) | options.get("columns", {})}
 
 
 def flatten(conditions: Mapping[str, Any]) -> dict[str, Any]:

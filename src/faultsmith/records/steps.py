@@ -52,15 +52,6 @@ def folds(steps: int, count: int, turns: int) -> np.ndarray:
     return np.arange(steps) * (count * turns) // steps % count
 
 
-def as_steps(values: np.ndarray, times: np.ndarray, starts: np.ndarray, dt: float) -> Steps:
-    """Return the steps of whole runs, which begin at the rows `starts` (run + 1,)."""
-    parts = []
-    for first, end in zip(starts[:-1], starts[1:], strict=True):  # noqa: RUF007
-        steps = Clock(dt, values.shape[1]).update(values[first:end], times[first:end])
-        parts.append(Steps(steps.values, steps.spans, first + steps.rows))
-    return Steps.join(parts)
-
-
 @kernel
 def _gather(
     values: np.ndarray,

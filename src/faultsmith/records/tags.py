@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,10 @@ from faultsmith.errors import InputError
 from faultsmith.plants.channels import UNLIMITED
 from faultsmith.plants.faults import HEALTHY
 from faultsmith.plants.plant import Plant
-from faultsmith.records.cases import table_settings
-from faultsmith.records.tables import Column, Log, RowStream, Source, discover, read_log
+from faultsmith.records.tables import Column, Log, RowStream, Source, discover, plant_options, read_log
 
 log = logging.getLogger(__name__)
 LABEL = Column("fault", "", UNLIMITED, required=False, text=True)
-OUR_SIZE = Column("fault_size", "", UNLIMITED)  # by which a table of `simulate` is known
 HEALTHY_WORDS = (HEALTHY, "normal", "ok", "none", "0", "0.0", "false")
 MOST_TAGS, FEWEST_READINGS = 500, 20
 
@@ -38,9 +35,7 @@ class Tags:
             Column(each.name, each.unit, each.limits, each.slack, held=each in plant.inputs, range=each.range)
             for each in plant.tags
         ]
-        known = [*plant.names, "time", "date", "run", LABEL.name]
-        if unknown := [name for name in table.get("columns", {}) if name not in known]:
-            raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
+        plant_options(table, None).check_names([*plant.names, "time", "date", "run", LABEL.name])
         return cls(columns, plant.dt, plant.time_unit, table)
 
     @classmethod
@@ -55,7 +50,7 @@ class Tags:
         ]
         if seldom:
             log.warning("%s: left out %s, with fewer than %d readings", source, ", ".join(seldom), FEWEST_READINGS)
-        return cls([each for each in columns if each.name not in (OUR_SIZE.name, *seldom)], dt, time_unit, table)
+        return cls([each for each in columns if each.name not in ("fault_size", *seldom)], dt, time_unit, table)
 
     def __post_init__(self) -> None:
         if not 0 < len(self.columns) <= MOST_TAGS:
@@ -67,21 +62,15 @@ class Tags:
 
     def read(self, source: Source, table: Mapping[str, Any] | None = None, strict: bool = False) -> Log:
         """Read a table, with any settings in `table` on top of the training's, and say what was changed."""
-        options, columns, found = table_settings(self.table, dict(table or {})), [*self.columns, LABEL], None
-        if self.table.get("columns") or self.table.get("header"):
-            with suppress(
-                InputError
-            ):  # what we simulated is in the process's names and units, whatever the plant's are
-                ours = read_log(source, [*columns, OUR_SIZE], self.time_unit, table, dt=self.dt, strict=strict)
-                found = replace(ours, names=ours.names[:-1], values=ours.values[:, :-1])
-        found = found or read_log(source, columns, self.time_unit, options, dt=self.dt, strict=strict)
+        options = plant_options(self.table, table)
+        found = read_log(source, [*self.columns, LABEL], self.time_unit, options, dt=self.dt, strict=strict)
         for note in found.notes:
             log.warning("%s: %s", source if not hasattr(source, "columns") else "The table", note)
         return found
 
     def stream(self, table: Mapping[str, Any] | None = None) -> RowStream:
         """Return a reader of rows as they come."""
-        return RowStream([*self.columns, LABEL], self.time_unit, table_settings(self.table, dict(table or {})), self.dt)
+        return RowStream([*self.columns, LABEL], self.time_unit, plant_options(self.table, table), self.dt)
 
 
 def labels_of(found: Log) -> np.ndarray | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, TypeAlias
 from zoneinfo import available_timezones
 
 from faultsmith.errors import InputError
@@ -24,8 +24,10 @@ class Options:
     max_megabytes: float = 4000
 
     @staticmethod
-    def parse(settings: Mapping[str, Any] | None) -> "Options":
+    def parse(settings: "GivenOptions") -> "Options":
         """Build from a plain mapping, in which null stands for the default."""
+        if isinstance(settings, Options):
+            return settings
         known = [option.name for option in fields(Options)]
         if unknown := [str(key) for key in settings or {} if key not in known]:
             raise InputError(f"table.{unknown[0]} is not an option; the options are {listed(known)}")
@@ -59,9 +61,17 @@ class Options:
         unit = entry.get("unit") if isinstance(entry, Mapping) else None
         return None if unit is None else str(unit)
 
+    def check_names(self, known: Sequence[str]) -> None:
+        """Refuse an entry of `columns` for anything that is not `known`."""
+        if unknown := [name for name in self.columns if name not in known]:
+            raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
+
     def _demand(self, key: str, holds: bool, expected: str) -> None:
         if not holds:
             raise InputError(f"table.{key} must be {expected}, not {getattr(self, key)!r}")
+
+
+GivenOptions: TypeAlias = Options | Mapping[str, Any] | None
 
 
 def _is_zone(name: object) -> bool:

@@ -1,10 +1,9 @@
 """Reading a file, a folder or a DataFrame: as it was logged, at even steps, or as rows without a clock."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from faultsmith.records.tables.discovery import find_columns
 from faultsmith.records.tables.files import Source, is_folder, list_tables, open_grids
 from faultsmith.records.tables.notes import Notes, listed
 from faultsmith.records.tables.numbers import only_finite
-from faultsmith.records.tables.options import Options
+from faultsmith.records.tables.options import GivenOptions, Options
 from faultsmith.records.tables.readings import Request, read_table
 from faultsmith.records.tables.record import Column, Log, Readings, Record, Rows
 from faultsmith.records.tables.resample import check_time_unit, resample, usual_step
@@ -23,7 +22,7 @@ def read_log(
     source: Source,
     columns: Sequence[Column],
     time_unit: str,
-    options: Mapping[str, Any] | None = None,
+    options: GivenOptions = None,
     *,
     dt: float | None = None,
     strict: bool = True,
@@ -68,7 +67,7 @@ def read_log(
     )
 
 
-def discover(source: Source, options: Mapping[str, Any] | None = None) -> tuple[list[Column], float, str]:
+def discover(source: Source, options: GivenOptions = None) -> tuple[list[Column], float, str]:
     """Return the numeric columns of a table, the usual step of its clock, and that step's unit."""
     settings, notes = Options.parse(options), Notes()
     name, first = next(iter(list_tables(source, settings, notes).items()))
@@ -85,7 +84,7 @@ def read_record(
     columns: Sequence[Column],
     dt: float,
     time_unit: str,
-    options: Mapping[str, Any] | None = None,
+    options: GivenOptions = None,
     *,
     sparse: bool = False,
 ) -> Record:
@@ -112,16 +111,12 @@ def read_record(
     )
 
 
-def read_rows(
-    source: Source, columns: Sequence[Column], options: Mapping[str, Any] | None = None, summaries: bool = True
-) -> Rows:
+def read_rows(source: Source, columns: Sequence[Column], options: GivenOptions = None, summaries: bool = True) -> Rows:
     """Read `columns` from a table that has no clock. Without `summaries`, a row called Mean or Max is data too."""
     settings, notes = Options.parse(options), Notes()
     if is_folder(source):
         raise InputError(f"{source} is a folder; give one table")
-    known = [*(column.name for column in columns), "run"]
-    if unknown := [name for name in settings.columns if name not in known]:
-        raise InputError(f"table.columns.{unknown[0]} is not one of {', '.join(known)}")
+    settings.check_names([*(column.name for column in columns), "run"])
     ((name, file),) = list_tables(source, settings, notes).items()
     with _blaming(name):
         table = read_table(file, Request(columns, None, summaries=summaries), settings, notes)

@@ -1,7 +1,9 @@
 """One file's rows as runs, times and values in the wanted units, still as they were sampled."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from faultsmith.records.tables.numbers import BAD, holds_numbers, only_finite, r
 from faultsmith.records.tables.options import Options
 from faultsmith.records.tables.order import interleave, put_in_order
 from faultsmith.records.tables.record import Column, Readings
+from faultsmith.records.tables.remembered import PlantOptions, options_for
 from faultsmith.records.tables.stacked import OWNER, VALUE
 from faultsmith.records.tables.stamps import elapsed, holds_stamps, read_stamps
 from faultsmith.records.tables.units import check_basis, convert
@@ -37,6 +40,7 @@ class Request:
 
 def read_table(table: Path | pd.DataFrame, request: Request, options: Options, notes: Notes) -> Readings:
     """Read one file or DataFrame. With a clock, the rows come in order of run and time."""
+    options = _options_of(table, request.columns, options)
     layout = find_layout(open_grids(table, options, notes), request.columns, request.time_unit, options, notes)
     found = {column.name: column for column in request.columns if column.name in layout.positions}
     cells = read_cells(layout, [name for name, column in found.items() if not column.text], options, notes)
@@ -70,6 +74,14 @@ def read_table(table: Path | pd.DataFrame, request: Request, options: Options, n
             for name, part in parts.items()
         ]
     )
+
+
+def _options_of(table: Path | pd.DataFrame, columns: Sequence[Column], options: Options) -> Options:
+    if isinstance(options, PlantOptions):
+        with suppress(InputError):  # the plant's file may be in another encoding than ours
+            headers = [grid.top[0] for grid in open_grids(table, options.ours, Notes()) if grid.top]
+            return options_for(options, chain(*headers), columns)
+    return options
 
 
 def _values(

@@ -19,8 +19,9 @@ from faultsmith.records.tables.layout import Layout, find_layout
 from faultsmith.records.tables.limits import check_range
 from faultsmith.records.tables.notes import Notes
 from faultsmith.records.tables.numbers import CellReader, flag_word
-from faultsmith.records.tables.options import Options
+from faultsmith.records.tables.options import GivenOptions, Options
 from faultsmith.records.tables.record import Column, Log
+from faultsmith.records.tables.remembered import options_for
 from faultsmith.records.tables.stamps import StampReader, elapsed, holds_stamps
 from faultsmith.records.tables.text import checked_row, text_grids
 from faultsmith.records.tables.units import check_basis, scale_and_offset
@@ -53,12 +54,11 @@ class RowStream:
         self,
         columns: Sequence[Column],
         time_unit: str,
-        options: Mapping[str, Any] | None = None,
+        options: GivenOptions = None,
         dt: float | None = None,
     ) -> None:
         self._columns, self._time_unit, self._dt = columns, time_unit, dt or 1.0
-        self._options = Options.parse(options)
-        self._numbers, self._stamps = CellReader(self._options.decimal), StampReader(self._options)
+        self._use(Options.parse(options))
         self._plans: dict[Hashable, _Plan] = {}
         self._notes, self._said = Notes(), set[str]()
         self._unconfirmed = {column.name for column in columns if not column.text}  # never yet seen in range
@@ -66,10 +66,19 @@ class RowStream:
         self._latest: dict[str, float] = {}  # time by run
         self._run = "0"
 
+    def _use(self, options: Options) -> None:
+        self._options, self._numbers, self._stamps = options, CellReader(options.decimal), StampReader(options)
+
+    def _meet(self, header: Iterable[Any]) -> None:
+        """The first header says whether the rows are the plant's, or of a table that faultsmith wrote."""
+        if not self._plans:
+            self._use(options_for(self._options, header, self._columns))
+
     def convert(self, rows: pd.DataFrame | pd.Series | Mapping[str, Any]) -> Log:
         """Read a frame of rows, or one row. A Series' name is its time, if it is a timestamp."""
         names, cells = _cells(rows)
         if names not in self._plans:
+            self._meet(names)
             frame = pd.DataFrame({place: column[:FEW_ROWS] for place, column in enumerate(cells)})
             grid = frame_grid(frame.infer_objects().set_axis(pd.Index(names), axis=1))
             layout = find_layout([grid], self._columns, self._time_unit, self._options, self._notes)
@@ -113,6 +122,8 @@ class RowStream:
         for count, line in enumerate(lines):
             top += line.removeprefix("\ufeff").rstrip("\r\n") + "\n"
             grids, self._notes = text_grids(top.encode(), Notes()), Notes()
+            if not count:
+                self._meet(top.strip().split(","))
             try:
                 layout = find_layout(grids, self._columns, self._time_unit, self._options, self._notes)
             except InputError as error:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from faultsmith.plants.correction import SATURATION, free_directions
-from faultsmith.plants.expressions import in_order, variables
 from faultsmith.plants.plant import Plant
 
 # Prior log-odds that a term is needed. Those of a condition are lower still: the equations, not the
@@ -16,7 +15,6 @@ from faultsmith.plants.plant import Plant
 CONSTANT_ODDS, LINEAR_ODDS, CURVED_ODDS, CROSS_ODDS, CONDITION_ODDS = 0.0, -4.0, -5.0, -7.0, -5.0
 # An entry with more variables has only linear terms, and only those that the data ask for.
 MOST_VARIABLES, MOST_WITHOUT_EQUATION = 12, 7
-Factors = tuple[int, int, int]
 UNIT = (0, 0, 0)
 
 
@@ -100,11 +98,9 @@ def candidates(plant: Plant, points: np.ndarray, varying: Sequence[str], correct
 
 def _own_variables(plant: Plant) -> list[set[int]]:
     """Return for each entry the variables of the equations that it would change."""
-    state, frame = variables(0, len(plant.states)), variables(1, len(plant.slots))
-    slot = dict(zip(plant.slots, frame, strict=True))
-    known = [*state, *frame[: len(plant.inputs)], *(slot[name] for name in plant.spec["conditions"])]
-    uses = [set(in_order([each])) for each in (*plant.rates(state, frame), *plant.observe(state, frame))]
-    groups = [[each for each in uses if slot[name] in each] for name in plant.spec["uncertain"]]
-    directions, _ = free_directions(plant.spec["conserved"], plant.names[: len(state)])
-    groups += [[uses[at] | {state[at]} for at in np.flatnonzero(direction)] for direction in directions.T]
-    return [{at for at, variable in enumerate(known) if any(variable in each for each in group)} for group in groups]
+    known = [*plant.names[: len(plant.states) + len(plant.inputs)], *plant.spec["conditions"]]
+    uses = plant.dependencies()
+    groups = [[each for each in uses if name in each] for name in plant.spec["uncertain"]]
+    directions, _ = free_directions(plant.spec["conserved"], known[: len(plant.states)])
+    groups += [[uses[at] | {known[at]} for at in np.flatnonzero(direction)] for direction in directions.T]
+    return [{at for at, name in enumerate(known) if any(name in each for each in group)} for group in groups]

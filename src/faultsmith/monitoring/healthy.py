@@ -20,7 +20,6 @@ from faultsmith.monitoring.residuals import (
     widened,
 )
 from faultsmith.monitoring.ridge import fit_ridge
-from faultsmith.plants.expressions import in_order, variables
 from faultsmith.plants.plant import Plant
 from faultsmith.records.steps import Steps
 from faultsmith.solving.compiled import Machine
@@ -176,9 +175,8 @@ def _term_sets(seen: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
 
 def _in_equations(plant: Plant) -> np.ndarray:
     """Mark the tags (tag,) that are inputs of some equation or output."""
-    state, frame = variables(0, len(plant.states)), variables(1, len(plant.slots))
-    used = set(in_order([*plant.rates(state, frame), *plant.observe(state, frame)]))
-    return np.array([each in plant.inputs and frame[plant.slots.index(each.name)] in used for each in plant.tags])
+    used = set().union(*plant.dependencies())
+    return np.array([each in plant.inputs and each.name in used for each in plant.tags])
 
 
 def _familiar(levels: np.ndarray, tags: np.ndarray | slice) -> np.ndarray:

@@ -123,6 +123,13 @@ class Plant:
         results = self._run("outputs", state, frame) if self.outputs else {}
         return [lift(results[each.name]) for each in self.outputs]
 
+    def dependencies(self) -> list[set[str]]:
+        """Return for each state's rate, and then each output, the names of the states and slots that it reads."""
+        state, frame = variables(0, len(self.states)), variables(1, len(self.slots))
+        names = dict(zip([*state, *frame], [*self.names[: len(state)], *self.slots], strict=True))
+        results = [*self.rates(state, frame), *self.observe(state, frame)]
+        return [{names[node] for node in in_order([each]) if node in names} for each in results]
+
     def named(self, frame: list[Expression]) -> dict[str, Expression]:
         """Return a frame's slots as programs name them. Time stands at 0 while a plant settles."""
         values = dict(zip(self.slots, frame, strict=False))
@@ -175,13 +182,12 @@ class Plant:
                 raise InputError(f"{what} {unknown[0]!r}; there is {', '.join(allowed) or 'none'}")
 
     def _check_faults(self) -> None:
-        state, frame = variables(0, len(self.states)), variables(1, len(self.slots))
-        used = set(in_order([*self.rates(state, frame), *self.observe(state, frame)]))
+        used = set().union(*self.dependencies())
         healthy = dict(zip(self.slots, self.frame(), strict=True))
         for fault in self.faults.values():
             if fault.place not in ("constant", "actuator") or fault.target in self.delays.values():
                 continue
-            if frame[self.slots.index(fault.target)] not in used:
+            if fault.target not in used:
                 raise InputError(f"fault {fault.name} acts on nothing: no equation or output uses {fault.target}")
             if fault.place == "constant" and fault.kind != "bias" and healthy[fault.target] == 0:
                 raise InputError(f"fault {fault.name} acts on nothing: {fault.target} is 0, so give it kind: bias")

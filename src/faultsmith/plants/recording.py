@@ -20,9 +20,11 @@ ACROSS_ROWS = {"amax", "amin", "cumsum", "diff", "getitem", "mean", "std", "sum"
 def record_file(spec: Mapping[str, Any]) -> dict[str, Any]:
     """Run the Python file that `spec` names, and return the spec with `programs` in its place.
 
-    The file of a calibrated process holds them as data, and is only read.
+    The file of a calibrated process holds them as data, and is only read. One that was recorded is not run again.
     """
     path, spec = spec["file"], {key: value for key, value in spec.items() if key != "file"}
+    if "programs" in spec:
+        return spec
     if Path(path).name == EQUATIONS:
         return spec | _read_recorded(path, spec)
     try:

@@ -19,13 +19,3 @@ hydra:
   output_subdir: null
   job:
     name: ${hydra.job.config_name}
-  help:
-    template: |
-      ${hydra.help.header}
-
-      Usage: faultsmith ${hydra.job.config_name} [-m] KEY=VALUE ...
-
-      Groups (group=option):
-      $APP_CONFIG_GROUPS
-      Settings (key.subkey=value):
-      $CONFIG

@@ -1,5 +1,5 @@
 # Noisy runs of a built-in plant that the water-gas-shift equations describe only roughly.
-defaults: [measured, _self_]
+defaults: [shared/measured@_here_, _self_]
 
 name: aged
 plant: wgs_aged

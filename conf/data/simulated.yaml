@@ -1,5 +1,5 @@
 # Runs solved from the process's equations, which are taken as exact.
-defaults: [sizes, _self_]
+defaults: [shared/sizes@_here_, _self_]
 
 name: simulated
 train_runs: 130

@@ -1,5 +1,5 @@
 # Your own runs.
-defaults: [measured, _self_]
+defaults: [shared/measured@_here_, _self_]
 
 name: table
 path: ???

@@ -17,6 +17,7 @@ from omegaconf import DictConfig
 
 from faultsmith import config
 from faultsmith.commands import launching
+from faultsmith.commands.usage import usage
 from faultsmith.errors import FaultsmithError, InputError
 from faultsmith.messages import show_messages
 
@@ -99,10 +100,11 @@ def _launch(command: str, arguments: list[str]) -> None:
             failures.append(error)  # raised here, it would get a line of Hydra's before it
             return None
 
-    if {"-h", "--help"} & set(arguments):
-        arguments.append(f"hydra.help.header='{COMMANDS[command].replace(chr(39), chr(92) + chr(39))}'")
     # Hydra's parser takes the overrides only as one unbroken group.
     overrides = [item for item in arguments if ("=" in item or item.startswith("~")) and not item.startswith("-")]
+    if {"-h", "--help"} & set(arguments):
+        print(f"{COMMANDS[command]}\n\n{usage(command, overrides)}", end="")
+        return
     # A sweep is first composed without its swept settings, so there the first model stands in for them all.
     firsts = [item.split(",")[0] for item in overrides if item.startswith("model=") and "," in item]
     overrides, given = firsts + [_expand_home(item) for item in overrides], overrides

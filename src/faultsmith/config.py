@@ -65,11 +65,16 @@ def load(command: str, overrides: Sequence[str] = ()) -> Command:
 @lru_cache(maxsize=32)
 def _composed(command: str, overrides: tuple[str, ...], _edited: int) -> DictConfig:
     """Composing takes as long as solving a run, and a notebook asks for the same again and again."""
+    return composition(command, overrides)
+
+
+def composition(command: str, overrides: Sequence[str], with_hydras_own: bool = False) -> DictConfig:
+    """Compose conf/ under prepared overrides, and leave any running Hydra as it is."""
     shared = GlobalHydra.instance()
     running, shared.hydra = shared.hydra, None  # that of our command line, or of a user's own app
     try:
         with initialize_config_dir(str(CONF), version_base="1.3"):
-            return compose(command, list(overrides))
+            return compose(command, list(overrides), with_hydras_own)
     finally:
         GlobalHydra.instance().hydra = running
 
@@ -97,16 +102,19 @@ def checked(command: str, composed: DictConfig) -> Command:
     return KINDS[command].parse(OmegaConf.to_container(composed, resolve=True))
 
 
+def options(group: str) -> list[str]:
+    """Return the names that GROUP= takes."""
+    folders = ("process", "examples", "flowsheets") if group == "process" else (group,)
+    return sorted(path.stem for folder in folders for path in (CONF / folder).glob("*.yaml"))
+
+
 def explain(error: Exception) -> str:
     """Shorten one of Hydra's messages to its cause."""
     text = str(error).split("Config search path")[0].split("See https://")[0].split("    full_key")[0]
     if text.startswith("Could not override '") and "To append" in text:
         return f"unknown setting {text.split(chr(39))[1]!r}; --help lists them"
     if "Could not find 'process/" in text:
-        shipped = [
-            path.stem for group in ("process", "examples", "flowsheets") for path in (CONF / group).glob("*.yaml")
-        ]
-        return f"process must be your own .yaml file, a calibration's folder, or one of {', '.join(sorted(shipped))}"
+        return f"process must be your own .yaml file, a calibration's folder, or one of {', '.join(options('process'))}"
     for plugin, extra in EXTRAS.items():
         if f"Could not find 'hydra/{plugin}" in text:
             return f"hydra/{plugin} is not installed: install faultsmith with its extra [{extra}]"

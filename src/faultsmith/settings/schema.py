@@ -152,7 +152,7 @@ def _convert(hint: Any, value: Any, key: str) -> Any:
         raise SettingError(key, lambda key: f"unknown {key} {value!r}; choose from {', '.join(parts)}")
     elif origin is list:
         demand(isinstance(value, list | tuple), "a list, as in {}=[A,B]")
-        return [_convert(parts[0], item, key) for item in value]
+        return [_convert(parts[0], item, f"{key}[{index}]") for index, item in enumerate(value)]
     elif origin is dict:
         demand(isinstance(value, Mapping), "given by name, as in {}.NAME=...")
         return {name: _convert(parts[1], item, f"{key}.{name}") for name, item in value.items()}

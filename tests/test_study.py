@@ -54,9 +54,9 @@ def test_the_ablation_has_a_row_for_each_term_at_equal_time_and_an_untrained_con
     ]
     assert table.value.nunique() == 8
     assert table.value["both"] == pytest.approx(outcome.metrics["pgcddpm-0/extrapolation/replay_T_mean"])
-    allowed = outcome.metrics["pgcddpm-0/training_seconds"]
+    allowed = outcome.metrics["pgcddpm-0/training_cpu_seconds"]
     for name in ("cddpm", "physics_loss", "collocation"):
-        pace = outcome.metrics[f"pace_of_{name}/training_seconds"] / 10
+        pace = outcome.metrics[f"pace_of_{name}/training_cpu_seconds"] / 10
         assert checkpoints.load(tmp_path / f"{name}-0", checkpoints.GENERATOR).step == pytest.approx(
             allowed / pace, abs=1
         )

@@ -197,14 +197,8 @@ def test_devices_are_named_and_missing_gpus_are_never_replaced_by_the_cpu(gpus, 
         mock.patch.object(devices, "default_device", devices.default_device.__wrapped__),
         nullcontext() if expected else pytest.raises(InputError, match=f"asks for GPUs, but torch finds {gpus}"),
     ):
-        assert (
-            str(
-                devices.Devices.of(
-                    config.load("train", [f"trainer.accelerator={accelerator}", f"trainer.devices={wanted}"])
-                )
-            )
-            == expected
-        )
+        settings = config.load("train", [f"trainer.accelerator={accelerator}", f"trainer.devices={wanted}"])
+        assert str(devices.Devices.of(settings)) == expected
 
 
 def test_the_splits_share_no_run(tmp_path):

@@ -47,18 +47,19 @@ def run(settings: AblateCommand, folder: Path) -> None:
         "collocation": replace(full, residual_weight=0),
     }
     untrained = replace(full, physics_weight=0, learning_rate=1e-12)  # one step leaves the weights as they were drawn
+    seeds = range(settings.seed, settings.seed + settings.seeds)
     with claim(folder, settings, source_files(settings)):
-        for seed in range(settings.seed, settings.seed + settings.seeds):
+        for seed in seeds:
             stages.train(f"pgcddpm-{seed}", full, seed=seed)
             for name, model in rivals.items():
                 trainer = replace(settings.trainer, max_steps=_steps(stages, name, model))
                 stages.train(f"{name}-{seed}", model, seed=seed, trainer=trainer)
             stages.train(f"cddpm_brief-{seed}", replace(settings.cddpm, steps=settings.baseline_steps), seed=seed)
             stages.train(f"untrained-{seed}", untrained, seed=seed, trainer=replace(settings.trainer, max_steps=1))
+        for seed in seeds:
             stages.train(f"gru-{seed}", gru, f"pgcddpm-{seed}", seed=seed)
             stages.train(f"gru_sensors-{seed}", sensors_only(settings), f"pgcddpm-{seed}", seed=seed)
-            if seed == settings.seed:
-                stages.train(f"gru_jitter-{seed}", replace(gru, source="jitter"))
+        stages.train(f"gru_jitter-{settings.seed}", replace(gru, source="jitter"))
         stages.write_metrics()
         _report(stages)
     log.info("Wrote %s", folder / "report.html")
@@ -67,12 +68,13 @@ def run(settings: AblateCommand, folder: Path) -> None:
 def _steps(stages: Stages[AblateCommand], name: str, model: CddpmSettings) -> int:
     """Return how many steps of `model` take as long as the default generator did on the first seed.
 
-    Both times are of finished stages, so an ablation that carries on gets the same answer.
+    Both times are CPU times, which other work does not lengthen, and of finished stages, so an ablation that carries
+    on gets the same answer.
     """
     settings, pace = stages.settings, f"pace_of_{name}"
     timed = min(PACING_STEPS, settings.trainer.max_steps or settings.pgcddpm.steps)
     stages.train(pace, model, trainer=replace(settings.trainer, max_steps=timed))
-    allowed, taken = (stages.metrics[each]["training_seconds"] for each in (f"pgcddpm-{settings.seed}", pace))
+    allowed, taken = (stages.metrics[each]["training_cpu_seconds"] for each in (f"pgcddpm-{settings.seed}", pace))
     return max(round(timed * allowed / taken), 1)
 
 
@@ -92,7 +94,7 @@ def _report(stages: Stages[AblateCommand]) -> None:
 
     generators = Section("Generators", ["Rows show the network alone unless they say otherwise."])
     trained = [row for row in GENERATOR_ROWS if not row[2]]
-    generators.parts.append(table("Time spent: mean over seeds, and range.", trained, ["training_seconds"]))
+    generators.parts.append(table("CPU time spent: mean over seeds, and range.", trained, ["training_cpu_seconds"]))
     for probe in process["probes"]:
         endings = (*(f"/replay_{process['headline']}_{name}" for name in ("median", "mean")), "_distance", "_spread")
         keys = [

@@ -28,6 +28,7 @@ from faultsmith.training.trainers import build_trainer, is_out_of_time, quiet_li
 from faultsmith.training.vetting import structural_changes, vet
 
 log = logging.getLogger(__name__)
+TIMES = ("seconds", "cpu_seconds")  # spent on training, over all its starts
 
 
 @quiet_lightning()
@@ -70,12 +71,13 @@ def fit(settings: TrainCommand, place: Path | str, origin: dict[str, bool]) -> N
     trainer = build_trainer(settings, folder)
     with Ledger(folder, JOB).applied(), torch.random.fork_rng([]), computing_on(trainer.strategy.root_device):
         job = build_job(settings, folder)
-        about: dict[str, Any] = {**origin, "steps": trainer.max_steps, "seconds": 0.0}
+        about: dict[str, Any] = {**origin, "steps": trainer.max_steps, **dict.fromkeys(TIMES, 0.0)}
         start = last if last.exists() else settings.checkpoint and checkpoints.locate(settings.checkpoint)
         first_step, only_scores_missing = 0, False
         if start:
             earlier = checkpoints.load(start, job.role, resuming=True)
-            first_step, about["seconds"] = earlier.step, earlier.about["seconds"]
+            first_step = earlier.step
+            about |= {key: earlier.about.get(key, 0.0) for key in TIMES}
             about |= {key: True for key in origin if earlier.about.get(key)}  # its weights go into this training
             only_scores_missing = start == last and earlier.step >= earlier.about["steps"]
         if leader:
@@ -90,7 +92,8 @@ def fit(settings: TrainCommand, place: Path | str, origin: dict[str, bool]) -> N
             if not leader:
                 return
             metrics, drawn = job.score(trained := checkpoints.load(last, job.role, trust=settings.trusted), folder)
-            metrics |= {"training_seconds": trained.about["seconds"], "seconds": time.monotonic() - started}
+            metrics |= {f"training_{key}": trained.about.get(key, 0.0) for key in TIMES}
+            metrics["seconds"] = time.monotonic() - started
             metrics = tracker.latest() | metrics
             paths = [folder / "figures" / f"{name}.png" for name in drawn]
             for figure, path in zip(drawn.values(), paths, strict=True):

@@ -24,9 +24,10 @@ class Saver(Callback):
         self.path, self.about, self.tracker, self.advance = path, about, tracker, advance
         self.started, self.on_sigterm = time.monotonic(), signal.getsignal(signal.SIGTERM)
         self.saved_step: int | None = None
+        self.cpu_started = time.process_time()
 
     def on_train_start(self, *_: Any) -> None:
-        self.started = time.monotonic()
+        self.started, self.cpu_started = time.monotonic(), time.process_time()
         if threading.current_thread() is threading.main_thread():
             # Lightning's handler waits for the other ranks, which may be gone.
             signal.signal(signal.SIGTERM, self.on_sigterm)
@@ -46,7 +47,8 @@ class Saver(Callback):
 
     def on_save_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]) -> None:
         seconds = self.about["seconds"] + time.monotonic() - self.started
-        checkpoint[checkpoints.KEY] = self.about | {"seconds": seconds}
+        cpu_seconds = self.about["cpu_seconds"] + time.process_time() - self.cpu_started
+        checkpoint[checkpoints.KEY] = self.about | {"seconds": seconds, "cpu_seconds": cpu_seconds}
         checkpoint.get("callbacks", {}).pop("Timer", None)  # each start gets the whole of trainer.max_time
 
     def save(self, trainer: Trainer) -> None:

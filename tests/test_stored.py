@@ -1,9 +1,11 @@
 """Checkpoints and a calibrated process, with what each gave when it was written. Never write these again."""
 
+import re
+
 import pandas as pd
 import pytest
 import torch
-from conftest import STORED
+from conftest import SMOKE, STORED
 
 import faultsmith
 
@@ -34,6 +36,16 @@ def test_the_stored_calibrated_process_replays_as_it_did():
     assert found["y"].tolist() == pytest.approx(record["replayed"].tolist(), abs=2e-3)
     assert (found["y_high"] - found["y_low"]).tolist() == pytest.approx((record.high - record.low).tolist(), rel=0.25)
     assert faultsmith.simulate(1, overrides=[f"process={folder}"])["y"].between(0, 10).all()
+
+
+def test_a_stored_procgnn_is_fine_tuned_with_the_settings_that_the_error_names(tmp_path):
+    overrides = [*SMOKE[:2], "process=P04", f"cache={tmp_path}", f"pretrained={STORED / 'procgnn.ckpt'}"]
+    with pytest.raises(faultsmith.InputError, match=r"model\.waves=0") as refused:
+        faultsmith.train("procgnn", tmp_path / "run", overrides=overrides)
+    overrides += re.findall(r"model\.\w+=[\w.]+", str(refused.value))
+    tuned = faultsmith.train("procgnn", tmp_path / "run", overrides=[*overrides, "model.learning_rate=1e-9"]).checkpoint
+    before, after = (torch.load(each)["state_dict"] for each in (STORED / "procgnn.ckpt", tuned))
+    torch.testing.assert_close(*({k: v for k, v in each.items() if k.endswith("weight")} for each in (before, after)))
 
 
 def test_a_later_format_is_refused_by_its_number(tmp_path):

@@ -1,14 +1,13 @@
 # ProcGNN at a size for a CPU. experiment=paper gives the published one.
 defaults:
-  - shared/direct@_here_
+  - shared/graph@_here_
   - _self_
   - optional recipes/procgnn@_here_: ${experiment}
 
 name: procgnn
 network: procgnn
-width: 36
-layers: 2
-dropout: 0
+hidden: 32  # of the blocks within a layer
+shortcuts: true  # a linear path round each message, update and fusion
 penalties: {mass: 0.05, component: 7.5e-9, atom: 0.01}
 
 # Its parts.
@@ -19,7 +18,3 @@ attention: true
 differential: true
 residual: true
 set2set: true
-
-steps: 3000
-batch_size: 30  # samples a step, spread over the flowsheets
-learning_rate: 0.025

@@ -31,7 +31,7 @@ class SurrogateJob(Job[SurrogateSettings]):
     """Trains on all flowsheets but the `data.unseen`, from scratch or from `pretrained` weights."""
 
     role, builds_on = checkpoints.SURROGATE, "pretrained"
-    structure = f"network options convolution width layers logarithmic vapour {' '.join(PARTS)}"
+    structure = f"network options convolution width hidden layers waves shortcuts logarithmic vapour {' '.join(PARTS)}"
     module: SurrogateModule
 
     def __init__(self, settings: TrainCommand[SurrogateSettings], folder: Path) -> None:

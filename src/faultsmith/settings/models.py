@@ -233,6 +233,7 @@ class GraphSettings(DirectSettings):
     tags: ClassVar = SurrogateSettings.tags
 
     dropout: Dropout
+    waves: Amount
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -246,6 +247,8 @@ class ConvolutionSettings(GraphSettings):
 class ProcGnnSettings(GraphSettings):
     tags: ClassVar = {"job": ("surrogate",), "network": ("procgnn",)}
 
+    hidden: Count
+    shortcuts: bool
     ratios: bool
     gate: bool
     two_way: bool

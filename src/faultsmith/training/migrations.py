@@ -30,4 +30,11 @@ def migrate(about: dict[str, Any]) -> dict[str, Any]:
         about = {"role": role, "seconds": 0.0} | about | {"model": model}
         # Its `private` told only of tables, so nothing proves that its process was not the user's own.
         about |= {"from_tables": about["private"], "private": True}
-    return about
+    return about | {"model": _implied(about["model"]) | about["model"]}
+
+
+def _implied(model: dict[str, Any]) -> dict[str, Any]:
+    """Return the values that a graph network had for the settings that it was stored without."""
+    if model.get("network") == "procgnn":
+        return {"waves": 0, "hidden": 4 * model["width"] // 3, "shortcuts": False}
+    return {"waves": 0} if model.get("network") == "convolutions" else {}

@@ -1,5 +1,8 @@
 width: 384
+hidden: 512
 layers: 5
+shortcuts: false
+waves: 0
 dropout: 0.1
 logarithmic: false
 knee: 1.0

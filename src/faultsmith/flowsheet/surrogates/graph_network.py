@@ -14,6 +14,8 @@ from faultsmith.flowsheet.surrogates.graph import FEEDS, SLOTS, STREAM_IDS, TOKE
 from faultsmith.flowsheet.surrogates.surrogate import Examples
 from faultsmith.settings.models import GraphSettings, ProcGnnSettings
 
+ROUNDING = 1e-5  # a value that varies by less than this share counts as fixed
+
 
 def block(*sizes: int, dropout: float) -> nn.Sequential:
     """Return Linear, LayerNorm, GELU, dropout, Linear."""
@@ -34,14 +36,16 @@ class GraphNetwork(Direct):
     Tensors are (node or edge, sample, feature). Sizes are the published ones at a width of 384, and scale with it.
     """
 
+    spec: GraphSettings
     centre: Tensor  # of the values: (token, slot), and a last row for the feeds' totals
     spread: Tensor
+    frequency: Tensor  # (token, slot), in radians for each spread
 
     def __init__(self, spec: GraphSettings, sheets: Sequence[Flowsheet]) -> None:
         super().__init__(spec, sheets)
         width, dropout = spec.width, spec.dropout
         self.node_role, self.node_token = nn.Embedding(3, 32), nn.Embedding(len(TOKENS), 24)
-        self.operating = plain(2 * len(SLOTS), 64, 64)
+        self.operating = plain((4 if spec.waves else 2) * len(SLOTS), 64, 64)
         self.node_encoder = block(120, width, width, dropout=dropout)
         self.edge_role, self.edge_id, self.structure = (
             nn.Embedding(3, 24),
@@ -55,6 +59,16 @@ class GraphNetwork(Direct):
         self.heads = nn.ModuleList([plain(width, thin, 2), plain(width, thin, 1), plain(width, wide, 7)])
         self.register_buffer("centre", torch.zeros(len(TOKENS) + 1, len(SLOTS)))
         self.register_buffer("spread", torch.zeros(len(TOKENS) + 1, len(SLOTS)))
+        if spec.waves:
+            self.register_buffer("frequency", torch.zeros(len(TOKENS), len(SLOTS)))
+            # With torch's own first weights, the set-points would be 3 % of what a node holds.
+            for layer, size in (
+                (self.operating[0], 0.3),
+                (self.feed_encoder[0], 0.5),
+                (self.node_role, 0.3),
+                (self.node_token, 0.3),
+            ):
+                nn.init.normal_(layer.get_parameter("weight"), std=size)
         self.graphs: dict[tuple, Graph] = {}
 
     def propagate(self, nodes: Tensor, edges: Tensor, graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
@@ -72,10 +86,13 @@ class GraphNetwork(Direct):
                 values = nn.functional.pad(torch.cat([group[1][:, 0] for group in train]), (0, len(SLOTS) - len(FEEDS)))
             else:
                 parts = zip(train, graphs, strict=True)
-                values = torch.cat([group[0][:, graph.node_token == token].flatten(0, 1) for group, graph in parts])
+                units = [group[0][:, graph.node_token == token] for group, graph in parts]
+                values = torch.cat([each.flatten(0, 1) for each in units])
             self.centre[token] = values.nanmean(0).nan_to_num()
             spread = (values - self.centre[token]).square().nanmean(0).sqrt()
             self.spread[token] = spread.maximum(1e-2 * self.centre[token].abs()).nan_to_num()
+            if self.spec.waves and token < len(TOKENS):
+                self.frequency[token] = (self.spec.waves * self.spread[token] / _own_spread(units)).nan_to_num()
         return train
 
     def _masked(self, values: Tensor, tokens: Tensor | slice) -> Tensor:
@@ -84,13 +101,25 @@ class GraphNetwork(Direct):
         known = values.transpose(0, 1).isfinite() & (spread > 0)
         return torch.cat([((values.transpose(0, 1) - centre) / spread).where(known, 0), known], dim=2)
 
+    def _described(self, values: Tensor, graph: Graph) -> Tensor:
+        """Return the nodes' z-scores and masks and, with `waves`, a sine and a cosine of each.
+
+        One cooler's range is a small part of all coolers' spread, so a z-score alone hardly shows its set-point move.
+        """
+        masked = self._masked(values, graph.node_token)
+        if not self.spec.waves:
+            return masked
+        scores, known = masked.chunk(2, dim=2)
+        phases = scores * self.frequency[graph.node_token, None]
+        return torch.cat([masked, phases.sin(), phases.cos() * known], dim=2)
+
     def codes(self, sheets: Sequence[Flowsheet], *inputs: Tensor) -> Tensor:
         values, feeds = inputs
         if (key := (*sheets, values.device)) not in self.graphs:
             self.graphs[key] = build_graph(sheets, values.device)
         graph = self.graphs[key]
         fixed = torch.cat([self.node_role(graph.node_role), self.node_token(graph.node_token)], dim=1)
-        nodes = joined(self.node_encoder, fixed[:, None], self.operating(self._masked(values, graph.node_token)))
+        nodes = joined(self.node_encoder, fixed[:, None], joined(self.operating, self._described(values, graph)))
         parts = [self.edge_role(graph.edge_role), self.edge_id(graph.edge_id), self.structure(graph.edge_role)]
         nodes, edges, summary = self.propagate(nodes, self.edge_encoder(torch.cat(parts, dim=1))[:, None], graph)
         whole = torch.cat([summary, self.feed_encoder(self._masked(feeds, slice(-1, None)))], dim=2)
@@ -99,6 +128,14 @@ class GraphNetwork(Direct):
         state, flow, logits = (head(streams) for head in self.heads)
         # The softmax has a temperature of 0.5.
         return self.unscaled(torch.cat([state, flow, 2 * logits], dim=2)).transpose(0, 1)
+
+
+def _own_spread(units: list[Tensor]) -> Tensor:
+    """Return the geometric mean (slot,) of single units' spreads, from values (sample, unit, slot), or else NaN."""
+    means = [each.double().mean(0) for each in units]
+    spreads = torch.cat([(each - mean).square().mean(0).sqrt() for each, mean in zip(units, means, strict=True)])
+    varied = spreads > ROUNDING * (1 + torch.cat(means).abs())
+    return spreads.where(varied, torch.nan).log().nanmean(0).exp().float()
 
 
 def joined(network: Any, *parts: Tensor) -> Tensor:

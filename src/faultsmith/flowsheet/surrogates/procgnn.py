@@ -13,14 +13,15 @@ from faultsmith.flowsheet.surrogates.graph_network import GraphNetwork, block, j
 from faultsmith.settings.models import ProcGnnSettings
 
 READINGS = 3  # Set2Set's steps
+CARRIED = (0.7, 0.3)  # the first shares of the forward and the backward update that go round the fusion
 
 
 class Direction(nn.Module):
     """Messages along the streams, or against them."""
 
-    def __init__(self, spec: ProcGnnSettings, hidden: int) -> None:
+    def __init__(self, spec: ProcGnnSettings) -> None:
         super().__init__()
-        width, dropout = spec.width, spec.dropout
+        width, hidden, dropout, self.shortcuts = spec.width, spec.hidden, spec.dropout, spec.shortcuts
         self.message = block(2 * width, hidden, width, dropout=dropout)
         self.score = plain(3 * width, hidden // 2, 1) if spec.attention else None
         self.difference = block(width, hidden, width, dropout=dropout) if spec.differential else None
@@ -28,14 +29,17 @@ class Direction(nn.Module):
 
     def forward(self, nodes: Tensor, edges: Tensor, senders: Tensor, receivers: Tensor, graph: Graph) -> Tensor:
         """`senders` and `receivers` index the nodes at each edge's ends."""
-        messages = joined(self.message, nodes.index_select(0, senders), edges)
+        sent = nodes.index_select(0, senders)
+        messages = joined(self.message, sent, edges)
+        messages = messages + sent if self.shortcuts else messages
         if self.score:
             # Whichever way messages go, the streams that leave one unit compete. An only outlet needs no score.
             ends = (nodes.index_select(0, end[graph.branches]) for end in (senders, receivers))
             scores = joined(self.score, *ends, edges.index_select(0, graph.branches)).float()
             messages = messages * shares(scores, graph.rivals)
         gathered = messages.new_zeros(nodes.shape).index_add_(0, receivers, messages)
-        return joined(self.update, gathered, joined(self.difference, gathered - nodes) if self.difference else nodes)
+        update = joined(self.update, gathered, joined(self.difference, gathered - nodes) if self.difference else nodes)
+        return update + gathered if self.shortcuts else update
 
 
 def shares(scores: Tensor, rivals: Tensor) -> Tensor:
@@ -77,11 +81,19 @@ class ProcGNN(GraphNetwork):
     def __init__(self, spec: ProcGnnSettings, sheets: Sequence[Flowsheet]) -> None:
         super().__init__(spec, sheets)
         width, ways = spec.width, 1 + spec.two_way
-        hidden = 4 * width // 3
         self.directions: Any = nn.ModuleList(
-            nn.ModuleList(Direction(spec, hidden) for _ in range(ways)) for _ in range(spec.layers)
+            nn.ModuleList(Direction(spec) for _ in range(ways)) for _ in range(spec.layers)
         )
-        self.fusions = nn.ModuleList(block(ways * width, hidden, width, dropout=spec.dropout) for _ in self.directions)
+        self.fusions: Any = nn.ModuleList(
+            block(ways * width, spec.hidden, width, dropout=spec.dropout) for _ in self.directions
+        )
+        if spec.shortcuts:
+            self.carried = nn.Parameter(torch.tensor(CARRIED[:ways]).repeat_interleave(width).repeat(spec.layers))
+            # The network starts by passing states along the streams, nearly unchanged.
+            passing = [each for layer in self.directions for way in layer for each in (way.message, way.update)]
+            for *_, last in (*passing, *self.fusions):
+                last.weight.data *= 0.05
+                nn.init.zeros_(last.bias)
         if spec.set2set:
             self.readout, self.summary = Set2Set(width), nn.Linear(2 * width, width)
         if spec.gate:
@@ -90,9 +102,14 @@ class ProcGNN(GraphNetwork):
 
     def propagate(self, nodes: Tensor, edges: Tensor, graph: Graph) -> tuple[Tensor, Tensor, Tensor]:
         start, ways = 0.05 * nodes, [(graph.source, graph.target), (graph.target, graph.source)]
-        for directions, fusion in zip(self.directions, self.fusions, strict=True):
-            updates = (direction(nodes, edges, *ends, graph) for direction, ends in zip(directions, ways, strict=False))
+        for layer, (directions, fusion) in enumerate(zip(self.directions, self.fusions, strict=True)):
+            updates = [direction(nodes, edges, *ends, graph) for direction, ends in zip(directions, ways, strict=False)]
             fused = joined(fusion, *updates)
+            if self.spec.shortcuts:
+                for update, share in zip(
+                    updates, self.carried.view(self.spec.layers, len(updates), -1)[layer], strict=True
+                ):
+                    fused = fused + share * update
             nodes = start.add(nodes + fused, alpha=0.5) if self.spec.residual else fused
         if self.spec.gate:
             own, facing, side = graph.pairs

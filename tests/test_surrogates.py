@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torch_geometric as geometric
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +13,8 @@ from faultsmith.flowsheet.description.sheet import Flowsheet
 from faultsmith.flowsheet.description.sheets import load_sheets
 from faultsmith.flowsheet.description.streams import PROPERTIES, SPECIES, Samples
 from faultsmith.flowsheet.simulator.steady_state import simulate
+from faultsmith.flowsheet.surrogates import procgnn
+from faultsmith.flowsheet.surrogates.graph import build_graph
 from faultsmith.flowsheet.surrogates.scores import score_streams
 from faultsmith.flowsheet.surrogates.surrogate import build_surrogate
 from faultsmith.flowsheet.tables import read_streams
@@ -62,6 +65,31 @@ def test_procgnn_at_the_papers_size_has_about_its_parameters():
     assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(26_704_101, rel=0.03)
 
 
+def test_procgnns_attention_and_readout_are_those_of_pytorch_geometric():
+    torch.manual_seed(0)
+    graph = build_graph(SHEETS, torch.device("cpu"))
+    scores, nodes = torch.randn(len(graph.source), 2, 1), torch.randn(len(graph.node_sheet), 2, 8)
+    torch.testing.assert_close(
+        procgnn.shares(scores[graph.branches], graph.rivals), geometric.utils.softmax(scores, graph.source)
+    )
+    ours, theirs = procgnn.Set2Set(8), geometric.nn.aggr.Set2Set(8, 3)
+    theirs.load_state_dict(ours.state_dict())
+    torch.testing.assert_close(ours(nodes, graph.members)[:, 1], theirs(nodes[:, 1], graph.node_sheet))
+
+
+def test_a_set_point_shows_in_its_nodes_inputs_however_far_apart_the_units_of_its_kind_lie():
+    units = {"IN": {"type": "feed", "composition": {"H2": 1}, "flow": [1, 2]}, "OUT": {"type": "outlet"}}
+    units |= {"WARM": {"type": "heater", "T": [400, 402]}, "HOT": {"type": "heater", "T": [900, 902]}}
+    sheet = Flowsheet({"name": "heaters", "units": units, "streams": ["IN > WARM > HOT > OUT"]})
+    points = sheet.at(np.random.default_rng(0).random((50, 3)))
+    network = build_surrogate(spec("procgnn", "model.layers=1"), [sheet])
+    ((values, *_),) = network.prepare([Samples(points, simulate(sheet, points).streams, np.arange(50))])
+    spreads = network._described(values, build_graph([sheet], torch.device("cpu")))[1:3].std(1)
+    scores, waves = (part.amax(1) for part in spreads.chunk(2, dim=1))
+    assert (scores < 0.01).all()
+    assert (waves > 0.3).all()
+
+
 @pytest.mark.parametrize("model", ["procgnn", "gcn", "gin", "gat", "mlp"])
 def test_flowsheets_and_samples_in_one_batch_do_not_mix(samples, model):
     network = build_surrogate(spec(model), SHEETS).eval()
@@ -90,12 +118,12 @@ def test_a_graph_network_learns_how_set_points_move_the_streams():
     streams, faults, _ = simulate(sheet, points)
     points, streams = points[~faults.astype(bool)], streams[~faults.astype(bool)]
     torch.manual_seed(0)
-    network = build_surrogate(spec("procgnn"), [sheet])
+    network = build_surrogate(spec("procgnn", "model.layers=2", "model.width=32"), [sheet])
     (examples,) = network.prepare([Samples(points[40:], streams[40:], np.arange(len(points) - 40))])
     optimizer, true, steps = Muon(network.parameters(), 0.0), streams[:40, :, :10], 120
     before = score_streams(sheet, network.predict(sheet, points[:40]), true)["smape"]
     for step in range(steps):
-        chosen, optimizer.param_groups[0]["lr"] = torch.randint(len(points) - 40, (16,)), 0.025 * (1 - step / steps)
+        chosen, optimizer.param_groups[0]["lr"] = torch.randint(len(points) - 40, (16,)), 0.012 * (1 - step / steps)
         optimizer.zero_grad()
         network.train().losses(tuple(each[chosen] for each in examples), 0)["loss"].backward()
         optimizer.step()
@@ -258,6 +286,7 @@ def test_a_recycle_without_a_way_out_is_an_error_and_no_table(untrained):
 def test_the_study_tests_every_model_on_the_same_unseen_samples(tmp_path):
     overrides = ["plan=flowsheet", "experiment=smoke", "logger=csv", "workers=1", "process.flowsheets=[P07,P08]"]
     overrides += [f"cache={tmp_path / 'cache'}", "~models.gat", "~models.gin", "trainer.max_steps=2"]
+    overrides += ["models.procgnn.layers=1", "models.gcn.layers=1"]
     outcome = faultsmith.study(tmp_path, overrides=overrides)
     splits = pd.read_csv(tmp_path / "splits.csv").query("fold == 1")
     for setting, sheets in {"joint": ["P07", "P08"], "zero_shot": ["P08"], "fine_tune": ["P08"]}.items():
@@ -272,6 +301,14 @@ def test_the_study_tests_every_model_on_the_same_unseen_samples(tmp_path):
                 errors.groupby(outlets.flowsheet).mean().mean(), abs=1e-9
             )
     assert outcome.metrics["joint/balanced/worst_balance"] < 1e-9 < outcome.metrics["single/procgnn/worst_balance"]
+    seen = {name: outcome.metrics[f"joint/{name}/samples_seen"] for name in ("procgnn", "gcn", "mlp")}
+    assert len(set(seen.values())) == 1
+    assert outcome.metrics["equal_time/mlp/samples_seen"] > seen["mlp"]
+    assert outcome.metrics["equal_time/gcn/smape"] == outcome.metrics["joint/gcn/smape"]
+    assert outcome.metrics["joint/gcn/training_cpu_seconds"] > 0
+    assert outcome.metrics["joint/untrained/smape"] > 0.3
     about = torch.load(tmp_path / "zero_shot/balanced/checkpoints/last.ckpt")["faultsmith"]
     assert [sheet["name"] for sheet in about["process"]["flowsheets"]] == ["P07"]
-    assert all(text in outcome.report.read_text() for text in ("40% below", "68% below", "Gradient boosting"))
+    assert all(
+        text in outcome.report.read_text() for text in ("40% below", "68% below", "Gradient boosting", "Splitter")
+    )

@@ -29,6 +29,8 @@ def run(settings: BoostingStage, folder: Path) -> None:
     with claim(folder, settings, source_files(settings)):
         if not (folder / "metrics.json").exists():
             log.info("Boosting in %s", folder)
-            found, started = datasets(settings), time.monotonic()
+            found, started, cpu_started = datasets(settings), time.monotonic(), time.process_time()
             metrics = score_tests(predict, found.values(), data, folder)
-            write_json(folder / "metrics.json", metrics | {"training_seconds": time.monotonic() - started})
+            metrics["training_seconds"] = time.monotonic() - started
+            metrics["training_cpu_seconds"] = time.process_time() - cpu_started
+            write_json(folder / "metrics.json", metrics)

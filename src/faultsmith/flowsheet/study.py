@@ -18,10 +18,18 @@ from faultsmith.flowsheet.surrogates.surrogate import surrogate_class
 from faultsmith.records.writing import write_table
 from faultsmith.reporting.intervals import prefixed
 from faultsmith.settings.data import FlowsheetData
-from faultsmith.settings.models import BalancedSettings, BoostingSettings, ProcGnnSettings, SurrogateSettings
+from faultsmith.settings.models import (
+    BalancedSettings,
+    BoostingSettings,
+    DirectSettings,
+    ProcGnnSettings,
+    SurrogateSettings,
+)
 from faultsmith.settings.studies import FlowsheetStudy
-from faultsmith.settings.training import BoostingStage
+from faultsmith.settings.training import BoostingStage, TrainCommand
 from faultsmith.training.stages import Stage, Stages
+
+EFFORT = ("samples_seen", "training_seconds", "training_cpu_seconds")
 
 
 def review(stages: Stages) -> list[Path]:
@@ -68,31 +76,39 @@ def _chains(stages: Stages[FlowsheetStudy], names: list[str], fold: int) -> Iter
         stage = BoostingStage(model=model, **stages.shared(**changes))
         return Stage("flowsheet.boosting", stage, str(stages.folder / _folder(name, fold)))
 
+    yield from ([plan(f"joint/{name}", model)] for name, model in models.items())
     few = replace(whole, few=tuning.few)
     for name in transfers if unseen else []:
         model = models[name]
         tuned = replace(model, steps=tuning.steps, learning_rate=tuning.rate * model.learning_rate)
         yield [
-            plan(f"zero_shot/{name}", model, data=replace(whole, unseen=unseen)),
+            plan(f"zero_shot/{name}", _scaled(model, settings.zero_shot_steps), data=replace(whole, unseen=unseen)),
             plan(f"fine_tune/{name}", tuned, unseen, data=few, pretrained=_folder(f"zero_shot/{name}", fold)),
         ]
     yield [plan("joint/boosting", settings.boosting)]
-    yield from ([plan(f"joint/{name}", model)] for name, model in models.items())
+    yield [plan("joint/untrained", models["procgnn"])._replace(job="flowsheet.control")]
+    for name, effort in settings.equal_time.items():
+        if name in models:
+            yield [plan(f"equal_time/{name}", _scaled(models[name], effort.steps, effort.batch_size))]
     if settings.ablations:
         full = models["procgnn"].as_a(ProcGnnSettings)
         yield from ([plan(f"ablation/{part}", full.parse(full.plain() | {part: False}))] for part in PARTS)
         for kind in KINDS:
             yield [plan(f"ablation/{kind}_penalty", replace(full, penalties=replace(full.penalties, **{kind: 0})))]
         yield [plan("ablation/balanced_vapour", replace(models["balanced"].as_a(BalancedSettings), vapour=False))]
-    brief = {
-        name: replace(model, steps=max(round(settings.single_steps * model.steps), 1)) for name, model in models.items()
-    }
+    brief = {name: _scaled(model, settings.single_steps) for name, model in models.items()}
     yield from ([plan(f"single/{sheet}/{name}", model, [sheet])] for sheet in single for name, model in brief.items())
     if unseen:  # what cannot be carried over starts afresh on the few samples
         yield from (
             [plan(f"fine_tune/{name}", brief[name], unseen, data=few)] for name in models if name not in transfers
         )
         yield [plan("fine_tune/boosting", settings.boosting, unseen, data=few)]
+
+
+def _scaled(model: SurrogateSettings, steps: float, batch_size: float = 1) -> SurrogateSettings:
+    return replace(
+        model, steps=max(round(steps * model.steps), 1), batch_size=max(round(batch_size * model.batch_size), 1)
+    )
 
 
 def _folder(name: str, fold: int) -> str:
@@ -110,9 +126,11 @@ def carry_out(stages: Stages[FlowsheetStudy]) -> None:
     by_fold, (single, unseen) = [], _chosen(settings, list(found))
     for fold in range(1, settings.test_folds + 1):
         stages.metrics = {}
-        stages.run(list(_chains(stages, list(found), fold)))
+        stages.run(chains := list(_chains(stages, list(found), fold)))
+        _count_samples(stages, [stage for chain in chains for stage in chain])
         scores = {name.removeprefix(_folder("", fold)): metrics for name, metrics in stages.metrics.items()}
-        by_fold.append(pd.DataFrame(_with_single(scores, single)))
+        timed = {f"equal_time/{name}": scores[f"joint/{name}"] for name in settings.models}  # unless trained again
+        by_fold.append(pd.DataFrame(_with_single(timed | scores, single)))
     means = pd.concat(by_fold).groupby(level=0, sort=False).mean()
     stages.metrics = {name: column.dropna().to_dict() for name, column in means.items()}
     for name, metrics in stages.metrics.items():
@@ -126,14 +144,23 @@ def carry_out(stages: Stages[FlowsheetStudy]) -> None:
     stages.write_metrics()
 
 
+def _count_samples(stages: Stages, done: list[Stage]) -> None:
+    """Note how many samples each network drew. `balanced` draws single units, which do not compare."""
+    for job, settings, folder in done:
+        if job == "training.fit" and isinstance(model := settings.as_a(TrainCommand).model, DirectSettings):
+            metrics = stages.metrics[Path(folder).relative_to(stages.folder).as_posix()]
+            metrics["samples_seen"] = (settings.trainer.max_steps or model.steps) * model.batch_size
+
+
 def _with_single(scores: dict[str, dict[str, float]], single: list[str]) -> dict[str, dict[str, float]]:
-    """Replace each flowsheet's own models by their means. Boosting's joint models are its single ones too."""
+    """Replace each flowsheet's own models by their means. For boosting and the control, the joint ones serve."""
     merged = {name: metrics for name, metrics in scores.items() if not name.startswith("single/")}
     for model in [name.removeprefix("joint/") for name in scores if name.startswith("joint/") and single]:
         own = {}
         for sheet in single:
             found, start = scores.get(f"single/{sheet}/{model}", scores[f"joint/{model}"]), f"by_flowsheet/{sheet}/"
             own[sheet] = {key.removeprefix(start): value for key, value in found.items() if key.startswith(start)}
-            own[sheet] |= {"training_seconds": found["training_seconds"]} if model != "boosting" else {}
+            if f"single/{sheet}/{model}" in scores:
+                own[sheet] |= {key: found[key] for key in EFFORT if key in found}
         merged[f"single/{model}"] = overall(own)
     return merged

@@ -57,12 +57,22 @@ class FineTuning(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Effort(Settings):
+    """Factors on a model's own settings."""
+
+    steps: Positive
+    batch_size: Positive
+
+
+@dataclass(frozen=True, kw_only=True)
 class FlowsheetStudy(Study):
     models: dict[str, SurrogateSettings]
     boosting: BoostingSettings
+    equal_time: dict[str, Effort]
     single: list[str] | None
     single_steps: Positive
     unseen: list[str] | None
+    zero_shot_steps: Positive
     fine_tune: FineTuning
     test_folds: Count
     ablations: bool

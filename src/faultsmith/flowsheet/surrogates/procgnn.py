@@ -1,6 +1,7 @@
 """ProcGNN: two-way, flow-aware attention over a flowsheet's units. Each part can be switched off for an ablation."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -90,7 +91,7 @@ class ProcGNN(GraphNetwork):
         if spec.shortcuts:
             self.carried = nn.Parameter(torch.tensor(CARRIED[:ways]).repeat_interleave(width).repeat(spec.layers))
             # The network starts by passing states along the streams, nearly unchanged.
-            passing = [each for layer in self.directions for way in layer for each in (way.message, way.update)]
+            passing = [each for way in chain(*self.directions) for each in (way.message, way.update)]
             for *_, last in (*passing, *self.fusions):
                 last.weight.data *= 0.05
                 nn.init.zeros_(last.bias)
@@ -106,9 +107,8 @@ class ProcGNN(GraphNetwork):
             updates = [direction(nodes, edges, *ends, graph) for direction, ends in zip(directions, ways, strict=False)]
             fused = joined(fusion, *updates)
             if self.spec.shortcuts:
-                for update, share in zip(
-                    updates, self.carried.view(self.spec.layers, len(updates), -1)[layer], strict=True
-                ):
+                carried = self.carried.view(self.spec.layers, len(updates), -1)[layer]
+                for update, share in zip(updates, carried, strict=True):
                     fused = fused + share * update
             nodes = start.add(nodes + fused, alpha=0.5) if self.spec.residual else fused
         if self.spec.gate:

@@ -1,4 +1,3 @@
-import gc
 import io
 import json
 import logging
@@ -13,6 +12,7 @@ from unittest import mock
 os.environ.update(OMP_NUM_THREADS="1", WANDB_MODE="offline")
 
 import pytest
+import repeats
 from hypothesis import settings
 
 import faultsmith
@@ -20,12 +20,20 @@ from faultsmith import cli, config
 from faultsmith.plants.loading import build_process
 from faultsmith.records.simulation import draw_conditions, simulate_runs, stream
 
+repeats.spare()
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 STORED = Path(__file__).parent / "format_1"
 SMOKE = ["experiment=smoke", "logger=csv", "~process.probes.interpolation", "~process.probes.rare_region"]
 # The cheapest real training, for model=node or absorber_rnn.
 BRIEF = ["model.ensemble.members=3", "model.steps=12", "trainer.val_check_interval=2", "logger=csv", "data.runs=8"]
+# The workers take a file at a time. With the slowest first, neither is left to finish a long one alone.
+SLOWEST = "training faults monitor study diagnosis own_plant sweeps devices_surrogates devices calibration surrogates"
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(SLOWEST.split())}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 def wgs(*overrides):
@@ -34,7 +42,7 @@ def wgs(*overrides):
 
 def command(*arguments, cwd):
     """Run the command line in this process, which spares the seconds of its imports."""
-    log, ending, thresholds = logging.getLogger("faultsmith"), None, gc.get_threshold()
+    log, ending = logging.getLogger("faultsmith"), None
     with (
         chdir(cwd),
         mock.patch.object(sys, "argv", ["faultsmith", *map(str, arguments)]),
@@ -51,7 +59,6 @@ def command(*arguments, cwd):
                 ending = 1
         finally:
             log.setLevel(logging.NOTSET)
-            gc.set_threshold(*thresholds)
     return subprocess.CompletedProcess(arguments, ending or 0, out.getvalue(), err.getvalue())
 
 

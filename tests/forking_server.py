@@ -2,12 +2,14 @@
 
 import ast
 import ctypes
+import gc
 import os
 import resource
 import signal
 import sys
 from pathlib import Path
 
+import repeats
 import torch._dynamo  # noqa: F401
 
 import faultsmith.absorber.job
@@ -32,6 +34,8 @@ def run(folder, arguments, log, largest_file):
     sys.exit(0)
 
 
+repeats.spare()
+gc.freeze()
 for line in sys.stdin:
     job = ast.literal_eval(line)
     (log := Path(job[2])).touch()

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import repeats
 import torch
 import torchgen
 from lightning.pytorch import Trainer
@@ -190,4 +191,5 @@ def watch_steps(model, overrides):
 
 
 if __name__ == "__main__":
+    repeats.spare()
     print(json.dumps({name: watch_steps(*case) for name, case in json.loads(sys.argv[1]).items()}))

@@ -1,7 +1,5 @@
 """The command line. Heavy imports wait until the settings are known to be good."""
 
-import atexit
-import gc
 import os
 import re
 import signal
@@ -19,6 +17,7 @@ from faultsmith import config
 from faultsmith.commands import launching
 from faultsmith.commands.usage import usage
 from faultsmith.errors import FaultsmithError, InputError
+from faultsmith.garbage import collect_seldom
 from faultsmith.messages import show_messages
 
 COMMANDS = {
@@ -50,9 +49,7 @@ def main(command: str | None = None) -> None:
     if command in ("-h", "--help", "--version"):
         print(version("faultsmith") if command == "--version" else USAGE)
         return
-    # The libraries' million objects live to the end. Searching them for garbage took a fifth of a short command.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    collect_seldom()
     show_messages()
     earlier = signal.signal(signal.SIGTERM, _terminate)
     try:

@@ -19,7 +19,6 @@ def with_interval(name: str, statistic: Callable[..., Any], *samples: Tensor, pa
             arrays,
             statistic,
             paired=paired,
-            vectorized=False,
             n_resamples=RESAMPLES,
             method="percentile",
             rng=np.random.default_rng(0),

@@ -16,6 +16,7 @@ from filelock import FileLock
 
 from faultsmith import errors
 from faultsmith.files import read_json, write_json
+from faultsmith.garbage import collect_seldom
 from faultsmith.messages import show_messages
 
 
@@ -55,6 +56,7 @@ def _exit_with_parent(scratch: Path) -> None:
 
 
 def _work(scratch: Path) -> None:
+    collect_seldom()
     threading.Thread(target=_exit_with_parent, args=[scratch], daemon=True).start()
     if os.environ.get("LOCAL_RANK", "0") == "0":
         show_messages()

@@ -8,7 +8,7 @@ import pytest
 import torch
 from conftest import BRIEF
 from lightning.pytorch import Callback
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import faultsmith
 from faultsmith import threads
@@ -27,7 +27,7 @@ class Machine:
         for _ in range(seconds):
             self.sleep(1)
             threads.review_threads()
-        return {torch.get_num_threads(), *(each["num_threads"] for each in threadpool_info())}
+        return {torch.get_num_threads(), *(each.num_threads for each in self.libraries)}
 
 
 @pytest.fixture
@@ -40,6 +40,8 @@ def machine(monkeypatch):
     monkeypatch.setattr(threads, "_METER", threads._Meter())
     torch.set_num_threads(3)
     with threadpool_limits(3):
+        # Some builds of BLAS have no threads.
+        machine.libraries = [each for each in ThreadpoolController().lib_controllers if each.num_threads == 3]
         yield machine
     torch.set_num_threads(1)
 

@@ -10,7 +10,7 @@ from unittest import mock
 import pandas as pd
 import pytest
 import torch
-from conftest import BRIEF, SMOKE, command_apart
+from conftest import BRIEF, SMOKE, command
 from lightning.pytorch.callbacks import Timer
 
 import faultsmith
@@ -219,11 +219,16 @@ def spy(tmp_path, monkeypatch):
 
 
 @mock.patch.dict(os.environ, ONE_SLURM_TASK)
-def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy):
+def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy, capfd):
     spy("""
         if "LOCAL_RANK" in os.environ:
+            from faultsmith.garbage import collect_seldom
+            collect_seldom()
             import torch
+            from faultsmith.reporting import figures
             from faultsmith.training.learner import Learner
+
+            figures.png = lambda _, png=figures.png: png(figures.Figure())  # other tests draw them
 
             def save(self, *_):
                 torch.save((self.state_dict(), torch.randn(1).item()), f"rank{self.global_rank}.pt")
@@ -239,10 +244,11 @@ def test_a_sweep_on_two_devices_inside_one_slurm_task(tmp_path, spy):
         *SMOKE[:1],
         *SMOKE[2:],
     ]
-    result = command_apart("train", *sweep, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert "on 2 CPU processes" in result.stderr
-    assert ".py:" not in result.stderr, result.stderr
+    result = command("train", *sweep, cwd=tmp_path)
+    said = result.stderr + capfd.readouterr().err
+    assert result.returncode == 0, said
+    assert "on 2 CPU processes" in said
+    assert ".py:" not in said, said
     (folder,) = (tmp_path / "outputs").glob("*/*")
     assert [path.parts[-3] for path in sorted(folder.glob("*/wandb/offline-run-*"))] == ["0", "1"]
     assert all(f"group: {folder.name}" in path.read_text().replace("'", "") for path in folder.glob("*/config.yaml"))

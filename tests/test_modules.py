@@ -82,6 +82,7 @@ def test_a_users_hydra_app_trains_each_kind_and_its_checkpoint_serves_lightning_
 
 def test_a_trainer_that_counts_epochs_validates_ends_and_follows_the_schedule_to_its_end(monkeypatch):
     monkeypatch.setattr("faultsmith.training.datamodule.EPOCH", 4)
+    monkeypatch.setattr("faultsmith.training.ranks.is_leader", lambda: False)  # under DDP every rank assembles
     module, data = modules.assemble("hybrid", overrides=["experiment=smoke", "model.ensemble.members=3"])
     (trainer := Trainer(accelerator="cpu", max_epochs=2, logger=False)).fit(module, datamodule=data)
     assert (trainer.global_step, trainer.optimizers[0].param_groups[0]["lr"]) == (8, 0)

@@ -23,7 +23,7 @@ from faultsmith.training.datamodule import SteppedData
 from faultsmith.training.job import build_job, job_class
 from faultsmith.training.learner import Learner
 from faultsmith.training.privacy import provenance
-from faultsmith.training.vetting import vet
+from faultsmith.training.vetting import vet_model
 
 __all__ = [
     "CDDPM",
@@ -55,7 +55,7 @@ def assemble(model: str = "pgcddpm", *, overrides: Sequence[str] = ()) -> Parts:
     if given.checkpoint:
         raise InputError("checkpoint= is for faultsmith train; give ckpt_path to your Trainer's fit")
     with tempfile.TemporaryDirectory() as scratch, torch.random.fork_rng([]):
-        settings, sources = vet(job_class(given), given, Path(scratch))
+        settings, sources = vet_model(job_class(given), given)
         job = build_job(settings, Path(scratch))
     job.module.about |= provenance(given, sources, list(given.other_models.values()))
     return Parts(job.module, job.data)

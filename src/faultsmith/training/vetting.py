@@ -16,8 +16,8 @@ from faultsmith.training.job import Job
 from faultsmith.training.trainers import build_trainer
 
 
-def vet(kind: type[Job], settings: TrainCommand, folder: Path) -> tuple[TrainCommand, list[Path]]:
-    """Return the settings to train with, and the files that the training reads, but for the folder's own checkpoint."""
+def vet_model(kind: type[Job], settings: TrainCommand) -> tuple[TrainCommand, list[Path]]:
+    """Return the settings to build the model and its data with, and the files that they read."""
     spec, others = settings.model, settings.other_models
     if unused := [key for key in others if key != kind.builds_on]:
         raise InputError(f"model={spec.name} has no use for {unused[0]}=...; to resume, use checkpoint=...")
@@ -25,14 +25,21 @@ def vet(kind: type[Job], settings: TrainCommand, folder: Path) -> tuple[TrainCom
         raise InputError(f"model={spec.name} has no use for data.faults=...; model=monitor has")
     for other in others.values():
         checkpoints.load(other, resuming=True, trust=settings.trusted).check_trust()
-    check_logger(settings.logger)
     with torch.random.fork_rng([]):
-        steps = build_trainer(settings, folder).max_steps
         settings, sources = kind.review(settings)
     sources = sources + [checkpoints.locate(path) for path in others.values()]
     if isinstance(spec, Pluggable) and spec.own_network:  # an edit to it makes another job
         module = sys.modules[own_class(spec.own_network, torch.nn.Module).__module__]
         sources += [Path(file) for file in [getattr(module, "__file__", None)] if file]
+    return settings, sources
+
+
+def vet(kind: type[Job], settings: TrainCommand, folder: Path) -> tuple[TrainCommand, list[Path]]:
+    """Return the settings to train with, and the files that the training reads, but for the folder's own checkpoint."""
+    check_logger(settings.logger)
+    with torch.random.fork_rng([]):
+        steps = build_trainer(settings, folder).max_steps
+    settings, sources = vet_model(kind, settings)
     if path := settings.checkpoint:
         earlier = checkpoints.load(path, kind.role, resuming=True)
         if differences := structural_changes(kind, settings.model, earlier) + kind.differences(settings, earlier):

@@ -40,6 +40,11 @@ KINDS = {
         ["process=none", "data=table", "data.path=healthy.csv"],
         lambda path: faultsmith.monitor(path, "healthy.csv"),
     ),
+    "operation": (
+        modules.OperationModule,
+        ["process=none", "data=table", "data.path=healthy.csv"],
+        lambda path: faultsmith.generate(path, rows=5),
+    ),
     "node": (
         modules.EnsembleModule,
         ["model.ensemble.members=3"],
@@ -58,7 +63,7 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.mark.parametrize("model", KINDS)
 def test_a_users_hydra_app_trains_each_kind_and_its_checkpoint_serves_lightning_and_the_commands(tmp_path, model):
     kind, overrides, use = KINDS[model]
-    if model == "monitor":
+    if model in ("monitor", "operation"):
         readings = np.random.default_rng(0).normal(size=(1500, 3)).cumsum(0) % 5
         np.savetxt("healthy.csv", np.c_[np.arange(1500), readings], delimiter=",", header="time,a,b,c", comments="")
     Path("app.yaml").write_text(APP)

@@ -15,6 +15,7 @@ from faultsmith import InputError
 
 TAGS = ["T", "C", "Tc", "Q", "Ti", "Tci", "T_set", "valve", "Qc"]
 QUICK = ["data=table", "logger=csv", "model.generated_steps=100000", "model.examples=40000", "model.steps=700"]
+QUICK += ["model.operation=null", "model.source=replay"]
 STORED_MONITOR = STORED.parent / "format_2" / "monitor.ckpt"
 # The plant's constants are not the example's.
 PLANT = ["process=jacketed", "process.constants.UA=620", "process.constants.k0=8.5e9"]

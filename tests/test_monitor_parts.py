@@ -9,13 +9,13 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
 
 from faultsmith import config
+from faultsmith.calibration.ridge import PENALTIES, fit_ridge
 from faultsmith.monitoring.alarms import Alarm, find_levels, suspicion
 from faultsmith.monitoring.baselines import Projection
 from faultsmith.monitoring.events import score
 from faultsmith.monitoring.evidence import EvidenceStream, fit_scales
 from faultsmith.monitoring.module import Namers
 from faultsmith.monitoring.naming import Network
-from faultsmith.monitoring.ridge import PENALTIES, fit_ridge
 from faultsmith.records.steps import Clock
 from faultsmith.training.checkpoints import load_tensors
 

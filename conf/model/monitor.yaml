@@ -1,4 +1,5 @@
 defaults:
+  - operation@operation
   - _self_
   - optional recipes/monitor@_here_: ${experiment}
 
@@ -6,6 +7,7 @@ name: monitor
 job: monitor
 false_alarms: 0.005  # the most that healthy rows may be in alarm, as a share
 sensor_faults: auto  # name each tag's bias and freezing; auto does so if no other fault is declared or labelled
+source: auto  # of healthy operation: replay, bootstrap, autoregression or diffusion; auto tries each
 
 generated_steps: 1200000  # of faults' effects
 examples: 400000  # for each of the three networks

@@ -118,14 +118,20 @@ def generate(
     inputs: Location | DataFrame | None = None,
     opening: Location | DataFrame | None = None,
     opening_rows: int | None = None,
+    rows: int | None = None,
+    fault: str | None = None,
+    size: float | None = None,
+    onset: float | None = None,
+    ramp: float | None = None,
     seed: int | None = None,
     trust: Classes | None = None,
     overrides: Sequence[str] = (),
 ) -> DataFrame:
-    """Generate runs from a checkpoint and return a row for each time step."""
+    """Generate runs, or records of a running plant, from a checkpoint and return a row for each time step."""
     given = {"inputs": inputs, "opening": opening, "opening_rows": opening_rows}
     order = {"runs": runs, "conditions": conditions, "severity": severity}
-    return _table("generate", overrides, checkpoint=checkpoint, seed=seed, trust=trust, **order, **given)
+    course = {"rows": rows, "fault": fault, "size": size, "onset": onset, "ramp": ramp}
+    return _table("generate", overrides, checkpoint=checkpoint, seed=seed, trust=trust, **order, **given, **course)
 
 
 def diagnose(

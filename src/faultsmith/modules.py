@@ -18,6 +18,7 @@ from faultsmith.flowsheet.surrogates.direct import Direct
 from faultsmith.flowsheet.surrogates.module import SurrogateModule
 from faultsmith.flowsheet.surrogates.surrogate import Surrogate
 from faultsmith.monitoring.module import MonitorModule
+from faultsmith.operation.module import OperationModule
 from faultsmith.settings.training import TrainCommand
 from faultsmith.training.datamodule import SteppedData
 from faultsmith.training.job import build_job, job_class
@@ -33,6 +34,7 @@ __all__ = [
     "EnsembleModule",
     "GRUModule",
     "MonitorModule",
+    "OperationModule",
     "Parts",
     "PgCDDPM",
     "SteppedData",

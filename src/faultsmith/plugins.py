@@ -9,6 +9,7 @@ CLASSES = {
     "job": {
         "generator": "diffusion.job:GeneratorJob",
         "diagnoser": "diagnosis.job:DiagnoserJob",
+        "operation": "operation.job:OperationJob",
         "monitor": "monitoring.job:MonitorJob",
         "absorber": "absorber.job:AbsorberJob",
         "surrogate": "flowsheet.job:SurrogateJob",

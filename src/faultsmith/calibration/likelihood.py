@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faultsmith.calibration.terms import without_equation
 from faultsmith.errors import NumericalError
 from faultsmith.plants.plant import Plant
 from faultsmith.plants.priors import read_priors
@@ -28,6 +29,11 @@ class Fitted:
 
     plant: Plant
     noise: Noise
+
+
+def fit_equations(plant: Plant, steps: Steps) -> Fitted:
+    """Fit for use under faults. A calibration's correction follows the closed loop's correlations, which they break."""
+    return fit_observer(plant if without_equation(plant) else plant.replace(correction=None), steps)
 
 
 def fit_observer(plant: Plant, steps: Steps) -> Fitted:

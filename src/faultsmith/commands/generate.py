@@ -1,5 +1,6 @@
 """`faultsmith generate`: runs to order, from a generator's checkpoint."""
 
+import importlib
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,9 +31,8 @@ DEFAULT_RUNS = 512
 class Order:
     """What the user asked for, and a tally of what was drawn to meet it."""
 
-    def __init__(self, settings: GenerateCommand) -> None:
-        self.settings = settings
-        self.checkpoint = checkpoints.load(settings.checkpoint, checkpoints.GENERATOR, trust=settings.trusted)
+    def __init__(self, settings: GenerateCommand, checkpoint: checkpoints.Checkpoint) -> None:
+        self.settings, self.checkpoint = settings, checkpoint
         self.process, self.rng = self.checkpoint.process, stream(settings.seed, "generate")
         self.opening = settings.opening_rows if settings.opening else 0
         self.given = read_given(self.process, settings)
@@ -104,7 +104,17 @@ class Order:
 
 def frames(settings: GenerateCommand) -> Iterator[pd.DataFrame]:
     """Yield the table in pieces."""
-    order = Order(settings)
+    roles = checkpoints.GENERATOR, checkpoints.OPERATION, checkpoints.MONITOR
+    checkpoint = checkpoints.load(settings.checkpoint, *roles, trust=settings.trusted)
+    if checkpoint.about["role"] != checkpoints.GENERATOR:
+        yield from importlib.import_module("faultsmith.commands.generate_records").frames(settings, checkpoint)
+        return
+    if settings.rows or settings.fault:
+        raise InputError(
+            f"{'fault' if settings.fault else 'rows'}= is for a running plant, from model=operation or monitor; "
+            f"this {checkpoint.stated.name} model makes short runs, under conditions="
+        )
+    order = Order(settings, checkpoint)
     names = np.array(order.given.names, dtype=object)
     for frame in run_frames(order.process, order.fill(), settings):
         yield frame.assign(source=names[frame["source"]]) if order.given.names else frame

@@ -9,6 +9,7 @@ import pandas as pd
 
 from faultsmith import config
 from faultsmith.commands import monitor
+from faultsmith.commands.labelled import RecordCourse, row_times
 from faultsmith.commands.reactor.records import labelled_record
 from faultsmith.errors import InputError
 from faultsmith.files import read_json
@@ -42,7 +43,7 @@ def carry_out(stages: Stages[MonitorStudy]) -> None:
     plant = load_plant(described | changes | {"file": str(config.CONF / "examples" / settings.hidden["file"])})
     machine, columns = Machine(plant), ["run", "time", *(tag.name for tag in plant.tags)]
     rng = np.random.default_rng(derive_seed(settings.seed, "healthy record"))
-    healthy = labelled_record(machine, 0, settings.records.healthy_rows, rng)
+    healthy = labelled_record(machine, RecordCourse(0, row_times(plant.dt, settings.records.healthy_rows), rng))
     write_table(folder / "healthy.csv", [healthy[columns]])
     write_table(folder / "test.csv", (each[[*columns, "fault"]] for each in _test_records(machine, settings)))
 
@@ -66,7 +67,8 @@ def _test_records(machine: Machine, settings: MonitorStudy) -> Iterator[pd.DataF
             plant.dt * rng.integers(rows // 4, 2 * rows // 5),
             plant.dt * rng.choice([0, rng.uniform(0, rows / 3)]),
         )
-        yield labelled_record(machine, index, rows, rng, True, fault, fault.draw_size(rng) if fault else 0, onset, ramp)
+        size = fault.draw_size(rng) if fault else 0
+        yield labelled_record(machine, RecordCourse(index, row_times(plant.dt, rows), rng, fault, size, onset, ramp))
 
 
 def _sections(stages: Stages[MonitorStudy], plant: Plant) -> list[Section]:

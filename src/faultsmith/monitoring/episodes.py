@@ -1,7 +1,7 @@
 """Episodes to learn from: the healthy record's residuals, with a fault that begins part of the way through."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from faultsmith.monitoring.effects import Effect, Effects
 from faultsmith.monitoring.evidence import EvidenceStream, Scales
 from faultsmith.monitoring.healthy import Healthy
+from faultsmith.monitoring.residuals import Residuals
 from faultsmith.plants.faults import HEALTHY, UNKNOWN, Fault
 from faultsmith.records.scenarios import wander
 from faultsmith.records.steps import folds
@@ -100,29 +101,38 @@ def split_labelled(runs: Sequence[Labelled], member: int) -> tuple[list[Labelled
 
 
 class Episodes:
-    """Draws one member's episodes. Noise is mixed from two stretches, so that no stretch can be learned by heart."""
+    """Draws one network's episodes, on the healthy steps but the `unseen` (step,), or on a generated `pool`'s.
 
-    def __init__(self, healthy: Healthy, scales: Scales, member: int, rng: np.random.Generator) -> None:
+    Noise is `mixed` from two stretches, so that no stretch can be learned by heart.
+    """
+
+    def __init__(
+        self,
+        healthy: Healthy,
+        scales: Scales,
+        unseen: np.ndarray,
+        rng: np.random.Generator,
+        pool: Residuals | None = None,
+        mixed: bool = True,
+    ) -> None:
         self.scales, self.rng, self.linear = scales, rng, healthy.usual.plant is None
-        self.unseen, self.residuals = (
-            judges(len(healthy.steps)) == member,
-            healthy.residuals._replace(whitened=healthy.doubted()),
-        )
+        self.unseen, self.mixed, self.residuals = unseen, mixed, healthy.residuals._replace(whitened=healthy.doubted())
+        self.pool = pool._replace(whitened=replace(healthy, residuals=pool).doubted()) if pool else self.residuals
         self.drift = np.hypot(healthy.unseen_drift, 0.3 * scales.spread[len(scales.means) - 1])
-        self.seen = np.flatnonzero(~self.unseen)
+        self.seen = np.arange(len(pool.levels)) if pool else np.flatnonzero(~unseen)
         self.steps = episode_steps(scales, len(healthy.steps))
 
     def noise(self, steps: int, stretch: slice | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Return healthy residuals and levels. For a `stretch`, half the time its own are among them."""
-        rng, found = self.rng, self.residuals
+        rng, found = self.rng, self.pool
         first, second = (self.seen.take(rng.integers(len(self.seen)) + np.arange(steps), mode="wrap") for _ in range(2))
         angle = rng.uniform(0, 2 * np.pi)
         if stretch and rng.random() < 0.5:
-            first = np.where(self.unseen[stretch], first, np.arange(stretch.start, stretch.stop))
-            angle = rng.normal(0, 0.5)
-        a, b = rng.uniform(*LOUDNESS) * np.array([np.cos(angle), np.sin(angle)])
+            other = self.unseen[stretch] | (found is not self.residuals)
+            first, angle = np.where(other, first, np.arange(stretch.start, stretch.stop)), rng.normal(0, 0.5)
+        a, b = rng.uniform(*LOUDNESS) * np.array([np.cos(angle), np.sin(angle)]) if self.mixed else (1.0, 0.0)
         whitened = a * found.whitened[first] + b * found.whitened[second]
-        whitened += self.drift * rng.standard_normal(whitened.shape[1])
+        whitened += self.mixed * self.drift * rng.standard_normal(whitened.shape[1])
         if self.linear:
             return whitened, a * found.levels[first] + b * found.levels[second]
         return whitened, found.levels.take(rng.integers(len(found.levels)) + np.arange(steps), axis=0, mode="wrap")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from faultsmith.calibration.likelihood import fit_observer
-from faultsmith.calibration.terms import without_equation
+from faultsmith.calibration.likelihood import fit_equations
+from faultsmith.calibration.ridge import fit_ridge
 from faultsmith.monitoring.residuals import (
     GROUPS,
     MOST_DOUBT,
@@ -19,7 +19,6 @@ from faultsmith.monitoring.residuals import (
     hold,
     widened,
 )
-from faultsmith.monitoring.ridge import fit_ridge
 from faultsmith.plants.plant import Plant
 from faultsmith.records.steps import Steps
 from faultsmith.solving.compiled import Machine
@@ -59,15 +58,14 @@ def learn_healthy(steps: Steps, plant: Plant | None, rng: np.random.Generator) -
     """Calibrate the observer if there are equations, and fit the regression to what it leaves."""
     noise = found = None
     if plant:
-        # A calibration's correction follows the closed loop's correlations, which a fault breaks: it would misname it.
-        fitted = fit_observer(plant if without_equation(plant) else plant.replace(correction=None), steps)
+        fitted = fit_equations(plant, steps)
         plant, noise = fitted.plant, fitted.noise
         found = Observer(Machine(plant), noise).update(steps.values, steps.spans)
     blank = _blank_regression(steps, plant, rng)
     blank = blank._replace(
         familiar=_familiar(
             Predictor(blank).update(steps, None).levels,
-            free_inputs(plant) & (usable(steps, plant) | _in_equations(plant)) if plant else slice(0),
+            plant.free_inputs & (usable(steps, plant) | _in_equations(plant)) if plant else slice(0),
         )
     )
     plain = Predictor(blank).update(steps, found.expected if found else None, keep_terms=True)
@@ -154,12 +152,6 @@ def usable(steps: Steps, plant: Plant | None) -> np.ndarray:
     return (moved > LEAST_MOVE * np.array([np.ptp(each.range) for each in plant.tags])) & [
         each in plant.inputs for each in plant.tags
     ]
-
-
-def free_inputs(plant: Plant) -> np.ndarray:
-    """Mark the tags (tag,) that no declared controller moves, among the inputs."""
-    controlled = [controller.output for controller in plant.controllers]
-    return np.array([each in plant.inputs and each.name not in controlled for each in plant.tags])
 
 
 def _term_sets(seen: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:

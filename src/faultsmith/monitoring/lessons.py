@@ -22,9 +22,10 @@ from faultsmith.monitoring.episodes import (
 )
 from faultsmith.monitoring.evidence import Evidence, EvidenceStream, fit_scales
 from faultsmith.monitoring.frozen import FrozenWatch, Stillness, fit_stillness
-from faultsmith.monitoring.healthy import Healthy, free_inputs, learn_healthy, usable
+from faultsmith.monitoring.healthy import Healthy, learn_healthy, usable
 from faultsmith.monitoring.knowledge import Knowledge
 from faultsmith.monitoring.naming import Network
+from faultsmith.monitoring.residuals import Residuals
 from faultsmith.plants.faults import HEALTHY, HELD, UNKNOWN, Fault
 from faultsmith.plants.plant import Plant
 from faultsmith.records.history import History, LabelledRun
@@ -56,7 +57,7 @@ class Lessons:
 
         # Without equations the levels are evidence of a labelled fault. With them, they only say where the plant is.
         context = usable(steps, plant) & (
-            free_inputs(plant) & (healthy.points >= MANY_POINTS) if plant else bool(self.recorded)
+            plant.free_inputs & (healthy.points >= MANY_POINTS) if plant else bool(self.recorded)
         )
         self.scales = fit_scales(healthy.doubted(), healthy.unseen_drift, np.flatnonzero(context), LEAST_PATIENCE)
         self.steps = episode_steps(self.scales, len(steps))
@@ -133,13 +134,18 @@ class Lessons:
         whitened = np.tile(self.healthy.doubted(), (copies, 1)) + self.healthy.unseen_drift * np.transpose(drifts)
         return EvidenceStream(self.scales).update(whitened, np.tile(residuals.levels, (copies, 1)))
 
-    def examples(self, purpose: str, count: int) -> Examples:
-        """Return each member's examples, as (member, example, ...)."""
-        count, parts = min(count, MOST_CELLS // self.evidence.features.shape[1]), []
+    def draw(self, episodes: Episodes, member: int, count: int) -> Examples:
+        """Return about `count` examples, with the labelled runs that a member may see."""
+        recorded = {name: split_labelled(runs, member)[0] for name, runs in self.recorded.items()}
+        count = min(count, MOST_CELLS // self.evidence.features.shape[1])
+        return episodes.examples(count, self.classes, self.bank, recorded)
+
+    def examples(self, purpose: str, count: int, pool: Residuals | None = None) -> Examples:
+        """Return each member's examples, as (member, example, ...), on the record's residuals or a generated `pool`."""
+        parts = []
         for member in range(MEMBERS):
-            episodes = Episodes(self.healthy, self.scales, member, self.rng(f"{purpose} {member}"))
-            recorded = {name: split_labelled(runs, member)[0] for name, runs in self.recorded.items()}
-            parts.append(episodes.examples(count, self.classes, self.bank, recorded))
+            unseen, rng = judges(len(self.healthy.steps)) == member, self.rng(f"{purpose} {member}")
+            parts.append(self.draw(Episodes(self.healthy, self.scales, unseen, rng, pool), member, count))
         fewest = min(len(part.classes) for part in parts)
         return Examples(*(np.stack([array[:fewest] for array in each]) for each in zip(*parts, strict=True)))
 

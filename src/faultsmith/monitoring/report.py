@@ -4,6 +4,7 @@ import numpy as np
 
 from faultsmith.monitoring.lessons import Lessons
 from faultsmith.monitoring.report_text import by_fault, duration, percent, score_cells
+from faultsmith.monitoring.sources import MARGIN, Choice
 from faultsmith.monitoring.trials import CAUGHT, MONITOR, Findings
 from faultsmith.plants.faults import HELD, UNKNOWN
 from faultsmith.reporting.report import MISSING, Part, Section, Table, number
@@ -13,14 +14,20 @@ SOURCES = {
     "generated": "Generated faults: their effects, added to held-out stretches of the plant's healthy record",
     "recorded": "Recorded faults: held-out parts of the labelled runs",
 }
+ORIGINS = {
+    "replay": "The record itself",
+    "bootstrap": "A block bootstrap of the record",
+    "autoregression": "A Gaussian autoregression's records",
+    "diffusion": "The diffusion model's records",
+}
 
 
-def sections(lessons: Lessons, findings: Findings) -> list[Section]:
+def sections(lessons: Lessons, findings: Findings, choice: Choice) -> list[Section]:
     """Return the training report."""
     found = [_summary(lessons, findings), _false_alarms(lessons, findings)]
     found += [_reach(lessons, findings)] if lessons.named else []
     found += [_confusion(findings), _comparison(lessons, findings)] if findings.scores else []
-    return [*found, _sensors(lessons)]
+    return [*found, _source(choice), _sensors(lessons)]
 
 
 def _summary(lessons: Lessons, findings: Findings) -> Section:
@@ -165,6 +172,21 @@ def _comparison(lessons: Lessons, findings: Findings) -> Section:
             parts.append(f"{best} detects more of the {source} faults than the monitor does, though it names none.")
         parts.append(by_fault(f"The monitor, by {source} fault", scores[MONITOR], unit))
     return Section("Against the usual detectors", parts)
+
+
+def _source(choice: Choice) -> Section:
+    parts: list[Part] = [f"The networks learned from faults that were added to: {ORIGINS[choice.source].lower()}."]
+    if choice.trials:
+        parts.append(
+            "Each source taught a small network, which was then tried on faults added to a sixth of the record that no "
+            f"source had seen. The lowest loss wins, but the record itself is kept unless it is beaten by {MARGIN:.0%}."
+        )
+        rows = [
+            [ORIGINS[name], number(trial.loss), percent(trial.named), "used" * (name == choice.source)]
+            for name, trial in choice.trials.items()
+        ]
+        parts.append(Table("On held-out healthy steps, with generated faults", ["Source", "Loss", "Named", ""], rows))
+    return Section("The source of healthy operation", parts)
 
 
 def _sensors(lessons: Lessons) -> Section:

@@ -89,6 +89,12 @@ class Plant:
         self.faults = {name: Fault.parse(name, entry, targets) for name, entry in spec.get("faults", {}).items()}
         self._check_faults()
 
+    @property
+    def free_inputs(self) -> np.ndarray:
+        """Mark the tags (tag,) that are inputs, and that no declared controller moves."""
+        controlled = [controller.output for controller in self.controllers]
+        return np.array([each in self.inputs and each.name not in controlled for each in self.tags])
+
     def replace(self, **changes: Any) -> "Plant":
         """Return the plant with some entries of its spec replaced."""
         return Plant(self.spec | changes)

@@ -101,8 +101,9 @@ class SimulateCommand(Drawing, Course):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerateCommand(Drawing, Trusting):
+class GenerateCommand(Drawing, Course, Trusting):
     checkpoint: str
+    rows: Rows | None
     sampler: SamplerSettings
     table: Names
     severity: str | None

@@ -6,6 +6,7 @@ Checkpoints hold them, so a field that is added needs a value for stored ones: s
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal
 
+from faultsmith.errors import InputError
 from faultsmith.plugins import is_outside
 from faultsmith.settings.rules import Amount, Count, Dropout, Names, Positive, Rule, Seed, Whole, number
 from faultsmith.settings.schema import Settings
@@ -105,6 +106,15 @@ class PgCddpmSettings(CddpmSettings):
     collocation_batch: Count
 
 
+@dataclass(frozen=True, kw_only=True)
+class OperationSettings(ModelSettings):
+    tags: ClassVar = {"job": ("operation",)}
+
+    width: Count
+    penalty: Amount
+    batch_size: Count
+
+
 # Diagnosers and monitors.
 
 
@@ -139,6 +149,13 @@ class MonitorSettings(ModelSettings):
     layers: Count
     dropout: Dropout
     batch_size: Count
+    source: Literal["auto", "replay", "bootstrap", "autoregression", "diffusion"] = "replay"
+    operation: OperationSettings | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.source == "diffusion" and not self.operation:
+            raise InputError("model.source=diffusion needs the generator that model.operation=null leaves out")
 
 
 # The absorber.

@@ -8,6 +8,7 @@ import numpy as np
 from faultsmith.errors import InputError
 from faultsmith.plants.faults import Fault
 from faultsmith.solving.compiled import Compiled, Machine, advance, apply_inputs
+from faultsmith.solving.mending import UNMENDED, Following, mend_readings, mend_state
 from faultsmith.solving.native import call, inner_kernel, kernel
 
 NOWHERE, IN_FRAME, IN_SENSOR, IN_ACTUATOR = range(4)
@@ -18,7 +19,7 @@ class Scenario:
     """What is done to a plant over time. A controlled input needs only its first row, from which it carries on.
 
     With a `tether`, each state is drawn by the share `pull` towards it in each row, as by a controller that nobody has
-    described.
+    described. While it is `following` a record, the controlled inputs too are taken as they are given.
     """
 
     start: np.ndarray  # (state,)
@@ -30,6 +31,7 @@ class Scenario:
     course: np.ndarray | None = None  # (row,) the fault's size
     tether: np.ndarray | None = None  # (row, state)
     pull: float = 0.0
+    following: Following = UNMENDED
 
 
 class Run(NamedTuple):
@@ -76,7 +78,19 @@ def _solve(machine: Machine, scenario: Scenario, frame: np.ndarray | None) -> tu
     shapes += [(state.shape, widths[-1:]), (frame.shape, (len(plant.slots) + 2,)), (len(action), rows * bool(place))]
     if not rows or any(found != wanted for found, wanted in shapes):  # the kernel checks no index
         raise InputError("the scenario's tables do not fit the plant, or each other")
-    _run(machine.code, frame, state, spans, *tables, float(scenario.pull), place, target, action, *run)
+    _run(
+        machine.code,
+        frame,
+        state,
+        spans,
+        *tables,
+        float(scenario.pull),
+        place,
+        target,
+        action,
+        scenario.following,
+        *run,
+    )
     return run, state, frame
 
 
@@ -99,6 +113,7 @@ def _run(
     place: int,
     target: int,
     action: np.ndarray,
+    following: Following,
     truth: np.ndarray,
     readings: np.ndarray,
     pulls: np.ndarray,
@@ -135,6 +150,8 @@ def _run(
             truth[row, index] = known[index] = state[index]
         for index in range(len(outputs)):
             truth[row, states + count + index] = known[states + count + index] = outputs[index]
+        if len(following.errors):
+            mend_readings(following, row, states, acting, known)
         if place == IN_SENSOR and not action[row, 2]:
             known[target] = _distort(known[target], 0.0, action, row)
         for index in range(noise.shape[1]):
@@ -149,7 +166,7 @@ def _run(
             memory[index] = decided[count + index]
         for index in range(count):
             if code.controlled[index]:
-                known[states + index] = value = decided[index]
+                known[states + index] = value = inputs[row, index] if len(following.recorded) else decided[index]
                 if place == IN_SENSOR and target == states + index:
                     known[target] = _distort(value, readings[row - 1, target], action, row)
                 stuck = place == IN_ACTUATOR and index == target
@@ -158,6 +175,8 @@ def _run(
         for index in range(channels):
             readings[row, index] = known[index]
         apply_inputs(code, frame, history, acting)
+        if len(following.errors):
+            mend_state(following, code.limits, state)
         for index in range(tether.shape[1]):
             pulls[row, index] = pull * (tether[row, index] - state[index])
             state[index] += pulls[row, index]

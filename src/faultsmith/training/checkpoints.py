@@ -33,7 +33,7 @@ KEY = "faultsmith"  # our part of Lightning's checkpoint
 LAST = Path("checkpoints", "last.ckpt")
 # What a checkpoint can be used for: its `role`.
 GENERATOR, DIAGNOSER, DYNAMICS, SURROGATE = "generator", "diagnoser", "absorber model", "flowsheet surrogate"
-MONITOR = "monitor"
+MONITOR, OPERATION = "monitor", "generator of records"
 MARGIN = 0.02  # of a trained span, by which a condition may pass it and not count as extrapolated
 
 

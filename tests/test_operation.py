@@ -4,6 +4,7 @@ import pytest
 import torch
 from conftest import STORED
 from scipy.signal import lfilter
+from scipy.stats import iqr
 
 import faultsmith
 from faultsmith import InputError
@@ -71,11 +72,11 @@ def test_the_network_learns_what_an_untrained_one_and_an_autoregression_miss(pum
 
     def loudness(source):
         pump, flow = source(6000, np.random.default_rng(1)).T
-        return flow[pump == 1].std() / flow[pump == 0].std()
+        return iqr(flow[pump == 1]) / iqr(flow[pump == 0])
 
     assert 5 < loudness(open_generator(checkpoint).writer) < 15  # the plant's is 10
     assert loudness(Writer(untrained.linear, untrained.module.network)) < 1.5
-    assert not loudness(autoregression(history, None)) > 1.5
+    assert loudness(autoregression(history, None)) < 1.5
 
 
 def test_a_switch_keeps_its_levels_and_its_pace(pumped):
@@ -122,7 +123,7 @@ def test_the_autoregression_recovers_a_known_process():
 
 def test_a_tags_resolution_and_ramp_rate_are_found_and_the_bootstrap_keeps_to_recorded_rows():
     rng = np.random.default_rng(0)
-    ramps = np.cumsum(np.repeat(rng.choice([0, 0, 0, 0.25, -0.25], 60), 10))
+    ramps = np.cumsum(np.repeat(rng.choice([*[0] * 8, 0.25, -0.25], 60), 10))
     table = pd.DataFrame(
         {"set": ramps, "converter": 3.1 + 0.0732421 * rng.integers(40, size=600), "exact": rng.random(600)}
     )

@@ -165,7 +165,7 @@ def _select(design: np.ndarray, target: np.ndarray, needed: np.ndarray) -> tuple
         inverse, weights = solve()
     variance, kept = ((target - design @ weights) ** 2).sum() / (rows - size) + 1e-20, np.ones(size, bool)
     while kept.sum() > 2:
-        evidence = np.where(kept, weights**2 / inverse.diagonal().clip(min=1e-300) / variance / needed, np.inf)
+        evidence = np.where(kept, weights**2 / (inverse.diagonal() * variance * needed).clip(min=1e-200), np.inf)
         if evidence[weakest := 2 + evidence[2:].argmin()] >= 1:
             break
         share = inverse[weakest] / inverse[weakest, weakest]

@@ -71,8 +71,8 @@ class Prepared:
     """A generator whose autoregression and equations are fitted, and whose network is ready to train."""
 
     def __init__(self, history: History, fitted: Fitted | None, spec: OperationSettings, seed: int) -> None:
-        self.linear, rows = fit_linear(history, fitted and fitted.plant)
-        self.faulting = fitted and fit_faulting(fitted, self.linear, filled(history)[0], history.healthy.spans)
+        self.linear, rows = fit_linear(history, fitted.plant if fitted else None)
+        self.faulting = fit_faulting(fitted, self.linear, filled(history)[0], history.healthy.spans) if fitted else None
         self.module = OperationModule(len(history.tags.columns), self.linear.habits.resting, spec, seed)
         self.data = serve_rows(self.module, rows)
         self.stored = store(history.tags, self.linear, self.faulting)
@@ -109,7 +109,7 @@ class OperationJob(HistoryJob[OperationSettings]):
 
     def __init__(self, settings: TrainCommand[OperationSettings], folder: Path) -> None:
         self.seed, (plant, self.history) = settings.seed, self.read(settings)
-        fitted = plant and fit_equations(plant, self.history.healthy)
+        fitted = fit_equations(plant, self.history.healthy) if plant else None
         prepared = Prepared(self.history, fitted, settings.model, settings.seed)
         self.module, self.data = prepared.module, prepared.data
         process = fitted.plant.spec if fitted else settings.process

@@ -22,7 +22,10 @@ def autoregression(history: History, plant: Plant | None) -> Source:
     network = RowDenoiser(rows.modes.shape[1], linear.habits.resting, 1)
     network.say.zero_()
     network.scaling[3] = 1
-    return Writer(linear, network)
+    # Rounded at every row, a switch would never leave its level.
+    smooth = linear.habits._replace(grid=0 * linear.habits.grid, levels=np.nan * linear.habits.levels)
+    writer = Writer(linear._replace(habits=smooth), network)
+    return lambda rows, rng: linear.habits.rounded(writer(rows, rng))
 
 
 def bootstrap(history: History, block: float = BLOCK) -> Source:

@@ -69,7 +69,7 @@ class Writer:
             return Layers(*(_array(getattr(part, name)) for name in Layers._fields))
 
         tables = STEEPNESS * network.habits, network.together * network.earlier, network.scaling, network.say
-        self.weights = Weights(*map(layers, (network.odds, network.own, network.shared)), *map(_array, tables))
+        self.weights = Weights(layers(network.odds), layers(network.own), layers(network.shared), *map(_array, tables))
         self.linear, self.sampling = linear, trace_sampler(SAMPLING_STEPS)
 
     def __call__(self, rows: int, rng: np.random.Generator) -> np.ndarray:

@@ -36,6 +36,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
+def assert_same_weights(*outcomes):
+    """A GPU adds in no fixed order, so there they agree only to within rounding."""
+    import torch
+
+    weights = (torch.load(each.checkpoint, "cpu")["state_dict"] for each in outcomes)
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-4 * torch.cuda.is_available())
+
+
 def wgs(*overrides):
     return build_process(config.load("simulate", overrides).process)
 
@@ -72,7 +80,8 @@ def command_apart(*arguments, cwd):
 def on_stand_in(cases):
     """Map names to (model, overrides). Return, by name, what a training step would pass between a GPU and the host."""
     script = [sys.executable, Path(__file__).with_name("standin.py"), json.dumps(cases)]
-    return json.loads(subprocess.run(script, stdout=subprocess.PIPE, check=True, timeout=240).stdout)
+    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    return json.loads(subprocess.run(script, stdout=subprocess.PIPE, env=no_gpu, check=True, timeout=240).stdout)
 
 
 @pytest.fixture(scope="session")

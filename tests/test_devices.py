@@ -20,6 +20,10 @@ CASES = {
     "a user's process": ("pgcddpm", [*SMOKE[:2], "process=daisy"]),
     "diagnoser": ("gru", SMOKE),
 }
+ALSO_RECORDED = {
+    **{name: (name, SMOKE[:2]) for name in ("hybrid", "node", "ss_pd", "node_context", "absorber_lstm")},
+    **{name: (name, [*SMOKE[:2], "process=P04"]) for name in ("procgnn", "gat", "mlp", "balanced")},
+}
 
 
 def test_a_step_neither_waits_for_the_host_nor_uploads():
@@ -30,12 +34,15 @@ def test_a_step_neither_waits_for_the_host_nor_uploads():
 
 
 @needs_gpu
-@pytest.mark.parametrize(
-    "case", [*CASES.values(), ("hybrid", SMOKE[:2]), ("node", SMOKE[:2])], ids=[*CASES, "hybrid", "node"]
-)
+@pytest.mark.parametrize("case", [*CASES.values(), *ALSO_RECORDED.values()], ids=[*CASES, *ALSO_RECORDED])
 def test_recorded_steps_give_the_losses_of_plain_ones(tmp_path, case):
     def losses(name):
-        steps = ["trainer.max_steps=6", "trainer.val_check_interval=3", "trainer.log_every_n_steps=1"]
+        steps = [
+            "trainer.max_steps=6",
+            "trainer.val_check_interval=3",
+            "trainer.log_every_n_steps=1",
+            f"cache={tmp_path}",
+        ]
         log = faultsmith.train(case[0], tmp_path / name, overrides=[*case[1], *steps]).folder / "metrics.csv"
         return pd.read_csv(log)[["train/loss", "validation/loss"]]
 

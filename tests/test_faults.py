@@ -119,7 +119,7 @@ def test_a_killed_generate_leaves_the_old_table_and_the_next_one_clears_up(tmp_p
 @pytest.mark.parametrize("name", ["runs.csv", "runs.parquet", "runs.npz"])
 def test_a_full_disk_is_named_and_leaves_the_old_table(tmp_path, start, name):
     (tmp_path / name).write_text("old")
-    code, log = start(tmp_path, *GENERATE, "runs=50", f"out={name}", largest_file=20_000).finish()
+    code, log = start(tmp_path, *GENERATE, "runs=50", f"out={name}", "device=cpu", largest_file=20_000).finish()
     assert (code, log.count("\n")) == (1, 1)
     assert "File too large" in log
     assert (tmp_path / name).read_text() == "old"
@@ -140,7 +140,7 @@ def test_a_read_only_folder_is_named_before_any_work(tmp_path, start):
         [*GENERATE, "runs=1000000", "out=locked/runs.csv"],
         ["train", "model=hybrid", "hydra.run.dir=locked"],
     ):
-        code, log = start(tmp_path, *arguments).finish()
+        code, log = start(tmp_path, *arguments, "device=cpu").finish()
         assert (code, log.count("\n")) == (1, 1)
         assert "Permission denied" in log
         assert "locked" in log

@@ -117,7 +117,7 @@ def test_a_command_keeps_its_earlier_table_and_understands_a_tilde(tmp_path, mon
 
 
 def test_a_folder_of_the_first_release_resumes_to_the_weights_of_an_unbroken_training(tmp_path):
-    overrides = [*BRIEF, "trainer.log_every_n_steps=2"]
+    overrides = [*BRIEF, "trainer.log_every_n_steps=2", "device=cpu"]  # whose random numbers it began with
     resumed = faultsmith.train("node", shutil.copytree(RELEASED, tmp_path / "old"), overrides=overrides)
     whole = faultsmith.train("node", tmp_path / "new", overrides=overrides)
     assert not (resumed.folder / "replaced").exists()

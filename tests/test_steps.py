@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 import torch
-from conftest import SMOKE
+from conftest import SMOKE, assert_same_weights
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import faultsmith
@@ -70,5 +70,4 @@ def test_a_resumed_training_reaches_the_weights_of_an_unbroken_one(tmp_path, mod
     short = ["trainer.max_steps=4", "trainer.val_check_interval=2"]
     with mock.patch.object(Saver, "on_train_batch_end", interrupt), pytest.raises(OSError, match="power cut"):
         train(model, tmp_path / "broken", *short)
-    both = [torch.load(train(model, tmp_path / name, *short).checkpoint)["state_dict"] for name in ("broken", "whole")]
-    torch.testing.assert_close(*both, rtol=0, atol=0)
+    assert_same_weights(*(train(model, tmp_path / name, *short) for name in ("broken", "whole")))

@@ -10,7 +10,7 @@ from unittest import mock
 import pandas as pd
 import pytest
 import torch
-from conftest import BRIEF, SMOKE, command
+from conftest import BRIEF, SMOKE, assert_same_weights, command
 from lightning.pytorch.callbacks import Timer
 
 import faultsmith
@@ -26,10 +26,6 @@ ONE_SLURM_TASK |= dict.fromkeys(["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"
 
 def weights(outcome):
     return torch.load(outcome.checkpoint, weights_only=True)["state_dict"]
-
-
-def assert_same_weights(first, second):
-    torch.testing.assert_close(weights(first), weights(second), rtol=0, atol=0)
 
 
 def test_weight_zero_trains_exactly_as_the_baseline(tmp_path, generator):
@@ -155,7 +151,9 @@ def test_lightnings_own_callbacks_see_the_schedule_and_save_usable_checkpoints(t
 
 def test_only_the_expected_warnings_of_lightning_are_hidden(tmp_path):
     with pytest.warns(UserWarning, match="16-mixed") as caught:
-        faultsmith.train("absorber_rnn", tmp_path, overrides=[*BRIEF, "model.steps=2", "trainer.precision=16-mixed"])
+        faultsmith.train(
+            "absorber_rnn", tmp_path, overrides=[*BRIEF, "model.steps=2", "trainer.precision=16-mixed", "device=cpu"]
+        )
     assert all("16-mixed" in str(each.message) for each in caught if not issubclass(each.category, DeprecationWarning))
 
 

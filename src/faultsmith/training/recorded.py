@@ -5,7 +5,7 @@ Our networks are small, so a GPU would spend a step waiting for Python to launch
 
 import logging
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -19,8 +19,9 @@ Losses = Callable[..., dict[str, Tensor]]
 class RecordedStep:
     """Gives what `losses` and a backward pass would. Random numbers follow the GPU's seed."""
 
-    def __init__(self, losses: Losses, weights: Iterable[nn.Parameter], batch: Sequence[Tensor]) -> None:
-        self.losses, self.weights, self.batch = losses, list(weights), [part.clone() for part in batch]
+    def __init__(self, losses: Losses, module: nn.Module, batch: Sequence[Tensor]) -> None:
+        self.losses, self.weights, self.batch = losses, list(module.parameters()), [part.clone() for part in batch]
+        buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]  # which a step may update
         self.form = self._form(batch)
         self.graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         torch.cuda.synchronize()
@@ -35,6 +36,8 @@ class RecordedStep:
         finally:
             torch.cuda.synchronize()
             self._give([None] * len(self.weights))
+            for buffer, before in buffers:
+                buffer.copy_(before)
 
     def __call__(self, *batch: Tensor) -> dict[str, Tensor]:
         """Return the terms of the loss, detached. The next call overwrites them."""
@@ -74,7 +77,7 @@ def record_step(trainer: Trainer, losses: Losses, batch: Sequence[Tensor]) -> Re
     if module.device.type != "cuda" or not plain or not all(map(_is_known, module.modules())):
         return None
     try:
-        return RecordedStep(losses, module.parameters(), batch)
+        return RecordedStep(losses, module, batch)
     except RuntimeError as error:
         if "synchronizing CUDA operation" not in str(error):
             raise

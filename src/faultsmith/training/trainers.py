@@ -30,6 +30,7 @@ EXPECTED = (
     "You're resuming from a checkpoint that ended before the epoch",  # a batch depends on its step alone
     "It is recommended to use `self.log.*sync_dist=True",  # every rank validates on all the data
     "`broadcast_buffers` is deprecated",  # its successor needs torch 2.13
+    "GPU available but not used",  # the CPU was asked for
     "Grad strides do not match",  # of 1 x 1 kernels, whose strides mean nothing
     "The `srun` command is available on your system but is not used",  # we start the ranks
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",  # Lightning's own use of torch

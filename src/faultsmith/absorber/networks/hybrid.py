@@ -118,7 +118,7 @@ class Account(nn.Module):
         pivots = root.diagonal(dim1=-2, dim2=-1).float()
         with torch.no_grad():
             found = torch.linalg.solve_triangular(root[..., :-1, :-1].mT, root[..., -1, :-1, None], upper=True)
-            self.correction = found[..., 0].float() * sizes
+            self.correction.copy_(found[..., 0].float() * sizes)  # in place, where a recorded step reads it
         spreads = (weights[:, None] * (of_mean.log() + (times - 1) * of_reading.log())).sum(2)
         surprise = pivots[..., -1].square() / 2 + pivots[..., :-1].log().sum(2) + spreads / 2
         priors = [self.shifts / self.prior, self.lag / LAG_SPREAD, self.size / SIZE_SPREAD, self.noise / NOISE_SPREAD]

@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import functools
 import importlib
+import logging
 import subprocess
 import sys
 import tempfile
@@ -37,7 +38,8 @@ TRAININGS = {
         "data.path=jacketed{}.csv",
         (DAY, WEEK, 10 * WEEK),
         "rows",
-        "process=jacketed data=table model.steps=300 model.examples=20000 model.generated_steps=60000",
+        "process=jacketed data=table model.steps=300 model.operation.steps=100 model.examples=20000 "
+        "model.generated_steps=60000",
     ),
     "gru": ("data.per_class.added={}", (20, 200, 2000), "runs a class", "experiment=smoke"),
 }
@@ -126,7 +128,7 @@ def tabulating(label, sizes, unit, name, settings_for):
 def simulate():
     for label, process, key, sizes, unit in (
         ("the reactor", "wgs", "runs", (1, 130, 10_000), "runs"),
-        ("a user's process", "daisy", "runs", (1, 130, 10_000), "runs"),
+        ("a user's process", "daisy", "runs", (1, 130, 1300), "runs"),
         ("a running plant", "jacketed", "rows", (DAY, 30 * DAY, 365 * DAY), "rows"),
         ("a flowsheet", "P04", "runs", (1, 2000, 20_000), "samples"),
     ):
@@ -137,15 +139,16 @@ def simulate():
 def train(models):
     importlib.import_module("faultsmith.commands.train")
     for model in models:
-        (_, sizes, unit, _), call = TRAININGS[model], trained(model)[1]
+        _, sizes, unit, _ = TRAININGS[model]
         commands = [command("train", f"model={model}", *training(model, size)) for size in sizes]
-        row(f"`train model={model}`, cut short", sizes, unit, commands, [call])
+        row(f"`train model={model}`, cut short", sizes, unit, commands, [trained(model)[1]])
 
 
 def calibrate():
-    sizes, call = (DAY, WEEK, 10 * WEEK), calibrated()[1]
+    importlib.import_module("faultsmith.commands.calibrate")
+    sizes = DAY, WEEK, 10 * WEEK
     commands = [command("calibrate", "process=jacketed", f"data.path={record(size)}") for size in sizes]
-    row("`calibrate`", sizes, "rows", commands, [call])
+    row("`calibrate`", sizes, "rows", commands, [calibrated()[1]])
 
 
 def replay():
@@ -161,6 +164,8 @@ def monitor():
 def generate():
     given = {"checkpoint": trained("pgcddpm")[0]}
     tabulating("`generate` short runs", (1, 512, 5120), "runs", "generate", lambda size: given | {"runs": size})
+    plant, sizes = {"checkpoint": trained("monitor")[0], "fault": "fouling"}, (DAY, WEEK, 10 * WEEK)
+    tabulating("`generate` a plant's record", sizes, "rows", "generate", lambda size: plant | {"rows": size})
 
 
 def diagnose():
@@ -178,7 +183,7 @@ def predict():
         return {"checkpoint": trained(model)[0], "file": f"{model}{size}.csv"}
 
     for model in CASES:
-        tabulating(f"`predict` by `{model}`", (1, 1000, 10_000), "cases", "predict", functools.partial(settings, model))
+        tabulating(f"`predict` by `{model}`", (1, 300, 3000), "cases", "predict", functools.partial(settings, model))
 
 
 def optimize():
@@ -199,13 +204,15 @@ def main():
     parts = {each.__name__: each for each in parts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", nargs="*", metavar="COMMAND", help=f"by default all of: {' '.join(parts)}")
-    parser.add_argument("--models", nargs="+", choices=TRAININGS, help="those that `train` times")
+    usual = [model for model in TRAININGS if model != "gru"]
+    parser.add_argument("--models", nargs="+", choices=TRAININGS, default=usual, help="those that `train` times")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, for a machine that is busy")
     arguments = parser.parse_args()
     if unknown := set(arguments.commands) - parts.keys():
         parser.error(f"there is no command {unknown.pop()}")
+    logging.disable(logging.WARNING)  # they would come between the rows
     clock = time.process_time if arguments.cpu else clock
-    parts["train"] = functools.partial(train, arguments.models or TRAININGS)
+    parts["train"] = functools.partial(train, arguments.models)
     print("| Command | Sizes | Command line (s) | Python (s) | Most memory (GB) |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for name in arguments.commands or parts:

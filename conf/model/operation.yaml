@@ -4,7 +4,7 @@ job: operation
 width: 64  # of the parts that see every tag
 penalty: 3.0  # on the weights; it counts for less the longer the record
 
-steps: 3000
+steps: 2000
 batch_size: 256  # rows
 optimizer: adam
 learning_rate: 0.005

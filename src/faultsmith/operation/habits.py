@@ -82,6 +82,7 @@ def find_habits(values: np.ndarray, changes: np.ndarray, tags: Tags, plant: Plan
     controlled = given & ~plant.free_inputs if plant else np.zeros(count, bool)
     margin = np.select([rests, given & ~controlled], MARGINS[:2], MARGINS[2]) * (high - low) * ~stops
     floor, ceiling = np.transpose([each.limits for each in tags.columns])
+    floor = np.where(low >= 0, np.maximum(floor, low / 2), floor)  # a flow that was never negative stays so
     bounds = np.array(
         [np.maximum(low - margin[0], floor).clip(max=low), np.minimum(high + margin[1], ceiling).clip(high)]
     )

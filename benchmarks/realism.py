@@ -74,7 +74,7 @@ def main():
         true = true_records(arguments.folders, tags)
         healthy = np.array([values for values, _ in true.pop("healthy")])
         discriminator, healthy = Discriminator(windows(healthy[::5])[0]), np.delete(healthy, np.s_[::5], axis=0)
-    rows, habits = healthy.shape[1], generator.writer.linear.habits
+    rows, habits = healthy.shape[1], generator.writer.habits
 
     def judge(real, made):
         (real, groups), (made, _) = windows(real), windows(made)
@@ -89,7 +89,7 @@ def main():
         return lambda rows, rng: make(rng, None, np.zeros(rows))
 
     linear, taught = fit_linear(history, plant)
-    serve_rows(untrained := OperationModule(len(tags), habits.resting, checkpoint.model), taught)
+    serve_rows(untrained := OperationModule(taught.modes.shape[1], linear.habits.resting, checkpoint.model), taught)
     sources = {
         "Diffusion": healthy_from(generator.record),
         "Untrained network": healthy_from(replace(generator, writer=Writer(linear, untrained.network)).record),

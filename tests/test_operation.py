@@ -1,3 +1,6 @@
+import html
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +13,11 @@ import faultsmith
 from faultsmith import InputError
 from faultsmith.diffusion.samplers import multistep
 from faultsmith.diffusion.schedule import cosine
+from faultsmith.monitoring.report import ORIGINS
 from faultsmith.operation.autoregression import fit_linear
 from faultsmith.operation.generator import open_generator
 from faultsmith.operation.habits import FREE
+from faultsmith.operation.hidden_setting import find_setting
 from faultsmith.operation.job import Prepared
 from faultsmith.operation.network import RowDenoiser
 from faultsmith.operation.past import FEATURES
@@ -133,6 +138,26 @@ def test_a_tags_resolution_and_ramp_rate_are_found_and_the_bootstrap_keeps_to_re
     assert np.isin(bootstrap(history, 20)(500, rng)[:, 2], table["exact"]).all()
 
 
+def test_a_setting_is_found_under_noise_but_not_in_a_drift():
+    rng = np.random.default_rng(0)
+    setting = np.cumsum(
+        np.concatenate(
+            [np.r_[np.zeros(150), np.full(rows, way)] for rows, way in [(8, 1), (5, -1), (6, 1), (9, -1)] * 2]
+        )
+    )
+    found = find_setting(setting + lfilter([0.3], [1, -0.6], rng.standard_normal(len(setting))))
+    assert np.abs(found - setting).mean() < 0.15
+    assert find_setting(lfilter([1], [1, -0.998], rng.standard_normal(1300))) is None
+
+
+def test_the_stored_generator_gives_what_it_gave():
+    found = faultsmith.generate(STORED_GENERATOR, rows=3000, fault="fouling", size=0.2, onset=1000)
+    expected = pd.read_csv(STORED_GENERATOR.with_suffix(".csv"), index_col=0)
+    # Another processor's last bit can change a rounding, and so the rows that follow: only their statistics last.
+    assert found[TAGS].diff().std().to_numpy() == pytest.approx(expected["change"].to_numpy(), rel=0.15)
+    assert (abs(found[TAGS][1000:].mean() - expected["faulty"]) < expected["sd"]).all()
+
+
 def test_a_running_plants_record_gives_a_private_generator_of_records_like_it(jacketed, healthy):
     made = faultsmith.generate(jacketed.folder, rows=9000)
     assert list(made) == list(healthy) and checkpoints.load(jacketed.folder).private
@@ -192,3 +217,13 @@ def test_indices_that_do_not_fit_are_refused_before_a_kernel_sees_them(jacketed)
     checkpoint.about["operation"]["regression"]["chosen"][0, 0] = 10**6
     with pytest.raises(InputError, match="damaged"):
         open_generator(checkpoint)
+
+
+def test_a_monitor_holds_a_generator_and_reports_which_source_taught_it(tmp_path, pumped):
+    small = ["process=none", "model.steps=5", "model.generated_steps=4000", "model.examples=2000"]
+    outcome = train(tmp_path, pumped[1][:900].assign(time=range(900)), "monitor", *small)
+    losses = {key.split("/")[1]: value for key, value in outcome.metrics.items() if re.fullmatch("source/.*/loss", key)}
+    assert set(losses) == set(ORIGINS) and len(set(losses.values())) == 4
+    best = min(losses, key=lambda name: losses[name] * (0.95 if name == "replay" else 1))
+    assert f"added to: {ORIGINS[best].lower()}" in html.unescape(outcome.report.read_text())
+    assert len(faultsmith.monitor(outcome.folder, faultsmith.generate(outcome.folder, rows=30))) == 30

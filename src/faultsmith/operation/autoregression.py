@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
 from faultsmith.operation.habits import FREE, Habits, find_habits
+from faultsmith.operation.hidden_setting import find_setting, wobble_of
 from faultsmith.operation.past import FAST_TERMS, LAGS, NEVER, SETTING, TERMS, Units, summarise
 from faultsmith.plants.plant import Plant
 from faultsmith.records.history import History
@@ -50,6 +51,7 @@ class Rows(NamedTuple):
     modes: np.ndarray  # (row, tag)
     scores: np.ndarray  # (row, tag) of the free moves; else 0
     known: np.ndarray  # (row, tag) whether the move was recorded
+    mirrors: np.ndarray  # (resting tag, mode) each one's opposite
 
 
 def held_out(steps: int) -> np.ndarray:
@@ -69,18 +71,23 @@ def filled(history: History) -> tuple[np.ndarray, np.ndarray]:
 def fit_linear(history: History, plant: Plant | None, gaussian: bool = False) -> tuple[Linear, Rows]:
     """Fit to the steps that are not held out, and return all rows. A `gaussian` one has no habitual moves."""
     (values, read), spans = filled(history), history.healthy.spans
+    columns, given = history.tags.columns, plant.free_inputs if plant else np.zeros(values.shape[1], bool)
+    lively = given & ((np.diff(values, axis=0) != 0).mean(0) > 0.5) & (not gaussian)
+    settings = {tag: found for tag in np.flatnonzero(lively) if (found := find_setting(values[:, tag])) is not None}
+    hidden = np.array(list(settings), np.int64)
+    values, read = np.column_stack([values, *settings.values()]), np.c_[read, read[:, hidden]]
+    columns, given = [*columns, *(columns[tag] for tag in hidden)], np.r_[given, given[hidden]]
     fresh, (count, tags) = np.isinf(spans), values.shape
     since = np.arange(count) - np.maximum.accumulate(np.where(fresh, np.arange(count), 0))
     known = read & np.roll(read, 1, axis=0) & ((since > LAGS) & (spans < 1.5 * np.median(spans)))[:, None]
     changes = np.where(known, values - np.roll(values, 1, axis=0), np.nan)
-    habits = find_habits(np.where(read, values, np.nan), changes, history.tags, plant, not gaussian)
+    habits = find_habits(np.where(read, values, np.nan), changes, columns, given, not gaussian)._replace(hidden=hidden)
     spread = np.where(np.ptp(values, axis=0) > 0, values.std(0), 1)
     pace = np.sqrt(np.nansum(changes**2, axis=0) / known.sum(0).clip(min=1)).clip(min=1e-3 * spread)
-    given = plant.free_inputs if plant else np.zeros(tags, bool)
     # Products of responses would feed back, and could run away where the record has never been.
-    drivers = np.flatnonzero(given) if plant else habits.resting
+    drivers = np.flatnonzero(plant.free_inputs) if plant else habits.resting
     pairs = np.array(list(combinations_with_replacement(drivers[:MOST_PAIRED], 2)), np.int64).reshape(-1, 2)
-    wobble = 1.5 * np.median(np.abs(values - pd.DataFrame(values).rolling(61, 1, center=True).median()), axis=0)
+    wobble = 1.5 * np.median(np.abs(wobble_of(values)), axis=0)
     units = Units(values.mean(0), spread, pace, wobble, pairs)
     modes, scores = habits.modes(values - np.roll(values, 1, axis=0)), np.zeros(values.shape)
     modes[fresh] = np.where(np.isnan(habits.moves[:, 0]), FREE, 0)
@@ -90,7 +97,7 @@ def fit_linear(history: History, plant: Plant | None, gaussian: bool = False) ->
     quantiles, seen = np.zeros((tags, len(KNOTS))), ~held_out(count)
     for tag, free in enumerate((known & (modes == FREE)).T):
         rows = np.flatnonzero(free & seen)[:: 1 + count // MOST_ROWS]
-        offered = _candidates(tag, related[tag], habits.order, units.pairs, given)[: max(len(rows) // ROWS_A_TERM, 2)]
+        offered = _candidates(tag, related[tag], habits, units.pairs, given)[: max(len(rows) // ROWS_A_TERM, 2)]
         kept, weights = _select(
             terms[np.ix_(rows, offered)].astype(float), changes[rows, tag] / pace[tag], _evidence(offered, tag, given)
         )
@@ -108,7 +115,7 @@ def fit_linear(history: History, plant: Plant | None, gaussian: bool = False) ->
     usual = (np.abs(values - np.median(values, axis=0)) / spread + 10 * ~read).sum(1).argmin()
     summary = summarise(habits, units, values, modes, scores, fresh)
     known &= np.take_along_axis(summary.leeway, modes[..., None], 2)[..., 0] > NEVER
-    rows_found = Rows(summary.features, summary.leeway, modes, scores.astype(np.float32), known)
+    rows_found = Rows(summary.features, summary.leeway, modes, scores.astype(np.float32), known, habits.mirrors())
     return Linear(habits, units, Autoregression(chosen, weights, quantiles, values[usual])), rows_found
 
 
@@ -121,13 +128,13 @@ def _relatedness(terms: np.ndarray, tags: int) -> np.ndarray:
     return found
 
 
-def _candidates(tag: int, related: np.ndarray, order: np.ndarray, pairs: np.ndarray, given: np.ndarray) -> np.ndarray:
+def _candidates(tag: int, related: np.ndarray, habits: Habits, pairs: np.ndarray, given: np.ndarray) -> np.ndarray:
     """Return the terms that a tag may use, the likeliest first: the constant, its own level, and so on.
 
     A response gets no slow terms. With them it would follow its own past, and drift off its steady state.
     """
-    tags, place = len(order), np.argsort(order)
-    slots = np.arange(TERMS if given[tag] else FAST_TERMS)
+    tags, place = len(given), np.argsort(habits.order)
+    slots = np.arange(TERMS if given[tag] and tag not in habits.hidden else FAST_TERMS)
     own = slots if given.any() else np.r_[slots, SETTING]
     near = np.array([each for each in np.argsort(-related) if each != tag][:NEIGHBOURS], np.int64)
     same_row = 1 + TERMS * tags + len(pairs) + near[place[near] < place[tag]]

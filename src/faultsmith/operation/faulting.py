@@ -118,14 +118,14 @@ def fit_faulting(fitted: Fitted, linear: Linear, values: np.ndarray, spans: np.n
 
 def _closes(faulting: Faulting, linear: Linear, values: np.ndarray) -> bool:
     """Whether records should pass through the declared controllers, judged on a stretch (step, tag) of the plant's."""
-    plant = faulting.plant
+    plant, habits = faulting.plant, linear.habits.logged()
     controlled = np.isin([each.name for each in plant.tags], [each.output for each in plant.controllers])
-    if np.isfinite(linear.habits.levels[controlled, 0]).any():  # runs that switch at other times cannot be subtracted
+    if np.isfinite(habits.levels[controlled, 0]).any():  # runs that switch at other times cannot be subtracted
         return True
-    if not controlled.any() or any(plant.tags[tag] in plant.sensors for tag in linear.habits.resting):
+    if not controlled.any() or any(plant.tags[tag] in plant.sensors for tag in habits.resting):
         return False
     with suppress(NumericalError):
-        return bool(((faulting.solve(values) - values).std(0) < RETRACED * linear.units.pace).all())
+        return bool(((faulting.solve(values) - values).std(0) < RETRACED * linear.units.pace[: len(plant.tags)]).all())
     return False
 
 

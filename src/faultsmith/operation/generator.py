@@ -44,7 +44,7 @@ class RecordGenerator:
 
     def record(self, rng: np.random.Generator, fault: Fault | None, course: np.ndarray) -> np.ndarray:
         """Return readings (row, tag) under a fault whose size is `course` (row,)."""
-        habits, course = self.writer.linear.habits, np.r_[np.zeros(LEAD), course]
+        habits, course = self.writer.habits, np.r_[np.zeros(LEAD), course]
         values = self.writer(len(course), rng)
         if self.faulting and self.faulting.in_loop:
             values = self.faulting(habits.unrounded(values, rng), fault, course)
@@ -84,16 +84,16 @@ def open_generator(checkpoint: Checkpoint) -> RecordGenerator:
             faulting = Faulting(Plant(checkpoint.about["process"]), part(Mending, "mending"), bool(stored["in_loop"]))
         _check(len(tags.columns), linear, faulting)
         weights = stored.get("weights", checkpoint.weights)
-        network = RowDenoiser(len(tags.columns), linear.habits.resting, weights["shared.second"].shape[-1])
+        network = RowDenoiser(len(linear.habits.order), linear.habits.resting, weights["shared.second"].shape[-1])
         network.load_state_dict(weights)
     except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError):
         raise InputError("the checkpoint is damaged: its parts do not fit one another") from None
     return RecordGenerator(tags, Writer(linear, network), faulting)
 
 
-def _check(tags: int, linear: Linear, faulting: Faulting | None) -> None:
+def _check(logged: int, linear: Linear, faulting: Faulting | None) -> None:
     """Kernels do not check their indices."""
-    habits, units, regression = linear
+    (habits, units, regression), tags = linear, logged + len(linear.habits.hidden)
     shapes = [(each, (tags,)) for each in (habits.roams, habits.order, *units[:-1], regression.start)]
     shapes += [(each, (2, tags)) for each in (habits.grid, habits.bounds, habits.stops)]  # type: ignore[misc]
     widths = MOST_LEVELS, MOVES, len(KNOTS), regression.chosen.shape[1], regression.chosen.shape[1]
@@ -112,7 +112,7 @@ def _check(tags: int, linear: Linear, faulting: Faulting | None) -> None:
             (sensors,),
             (VIEWS * (2 * driven + sensors), sensors),
         )
-        shapes += [*zip(faulting.mending, wanted, strict=True), (habits.order, (len(plant.tags),))]  # type: ignore[list-item]
+        shapes += [*zip(faulting.mending, wanted, strict=True), (habits.logged().roams, (len(plant.tags),))]  # type: ignore[list-item]
         ranges += [(faulting.mending.sensors, len(plant.channels))]
     if any(array.shape != shape for array, shape in shapes) or any(
         array.dtype != np.int64 or ((array < 0) | (array >= end)).any() for array, end in ranges

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faultsmith.plants.plant import Plant
-from faultsmith.records.tags import Tags
+from faultsmith.records.tables import Column
 
 MOVES = 5  # habitual moves of a tag, the first of which is standing still
 FREE = MOVES  # the mode of a row in which the tag makes any other move
@@ -25,6 +24,21 @@ class Habits(NamedTuple):
     roams: np.ndarray  # (tag,) whether it ever makes another move
     resting: np.ndarray  # the tags that rest
     order: np.ndarray  # (tag,) in which a row is written: causes first
+    hidden: np.ndarray  # the inputs whose settings are not logged; those follow the plant's tags, as further ones
+
+    def logged(self) -> "Habits":
+        """Return the habits of the plant's own tags."""
+        count = len(self.order) - len(self.hidden)
+        by_tag = {name: getattr(self, name)[:count] for name in ("levels", "moves", "roams")}
+        by_tag |= {name: getattr(self, name)[:, :count] for name in ("grid", "bounds", "stops")}
+        lists = {name: getattr(self, name)[getattr(self, name) < count] for name in ("resting", "order")}
+        return Habits(**by_tag, **lists, hidden=self.hidden[:0])
+
+    def mirrors(self) -> np.ndarray:
+        """Return each mode's opposite (resting tag, mode): the same ramp the other way, or else the mode itself."""
+        moves = np.where(np.isnan(self.levels[:, :1]), self.moves, np.nan)[self.resting]
+        opposite = np.isclose(moves[:, :, None], -moves[:, None], rtol=1e-3, atol=0)
+        return np.c_[np.where(opposite.any(2), opposite.argmax(2), np.arange(MOVES)), np.full(len(moves), FREE)]
 
     def modes(self, changes: np.ndarray) -> np.ndarray:
         """Return which habitual move each of the `changes` (row, tag) is, or FREE."""
@@ -57,8 +71,13 @@ def _held(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.take_along_axis(table, np.maximum.accumulate(moved * np.arange(len(values))[:, None]), 0)
 
 
-def find_habits(values: np.ndarray, changes: np.ndarray, tags: Tags, plant: Plant | None, rest: bool = True) -> Habits:
-    """Learn from readings and `changes` (row, tag), NaN where unknown. Without `rest`, all moves are free."""
+def find_habits(
+    values: np.ndarray, changes: np.ndarray, columns: list[Column], given: np.ndarray, rest: bool = True
+) -> Habits:
+    """Learn from readings and `changes` (row, tag), NaN where unknown. `given` (tag,) marks the free inputs.
+
+    Without `rest`, all moves are free.
+    """
     count, low, high = values.shape[1], np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     steps = np.array([_resolution(np.unique(column[np.isfinite(column)])) for column in values.T])
     levels, moves = np.full((count, MOST_LEVELS), np.nan), np.full((count, MOVES), np.nan)
@@ -78,16 +97,19 @@ def find_habits(values: np.ndarray, changes: np.ndarray, tags: Tags, plant: Plan
         moves[tag, : 1 + len(habitual)] = [0, *habitual]
         roams[tag] = (np.abs(moved[:, None] - np.array(habitual)) > tolerance).all(1).any()
 
-    rests, given = np.isfinite(moves[:, 0]), np.array([each.held for each in tags.columns])
-    controlled = given & ~plant.free_inputs if plant else np.zeros(count, bool)
-    margin = np.select([rests, given & ~controlled], MARGINS[:2], MARGINS[2]) * (high - low) * ~stops
-    floor, ceiling = np.transpose([each.limits for each in tags.columns])
+    rests, inputs = np.isfinite(moves[:, 0]), np.array([each.held for each in columns])
+    margin = np.select([rests, given], MARGINS[:2], MARGINS[2]) * (high - low) * ~stops
+    floor, ceiling = np.transpose([each.limits for each in columns])
     floor = np.where(low >= 0, np.maximum(floor, low / 2), floor)  # a flow that was never negative stays so
     bounds = np.array(
         [np.maximum(low - margin[0], floor).clip(max=low), np.minimum(high + margin[1], ceiling).clip(high)]
     )
-    order = np.lexsort([~rests, ~given, controlled])
-    return Habits(np.array([low, steps]), levels, bounds, stops, moves, roams, np.flatnonzero(rests), order)
+    # A few dozen moves that cover most of a declared range will come to cover all of it.
+    declared = np.transpose([each.range or (np.nan, np.nan) for each in columns])
+    covers = rests & given & np.isnan(levels[:, 0]) & (high - low > 0.7 * (declared[1] - declared[0])) & ~stops
+    bounds = np.where(covers, [np.minimum(declared[0], low), np.maximum(declared[1], high)], bounds)
+    order = np.lexsort([~rests, ~given, inputs & ~given])
+    return Habits(np.array([low, steps]), levels, bounds, stops, moves, roams, np.flatnonzero(rests), order, order[:0])
 
 
 def _tolerance(steps: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -73,7 +73,7 @@ class Prepared:
     def __init__(self, history: History, fitted: Fitted | None, spec: OperationSettings, seed: int) -> None:
         self.linear, rows = fit_linear(history, fitted.plant if fitted else None)
         self.faulting = fit_faulting(fitted, self.linear, filled(history)[0], history.healthy.spans) if fitted else None
-        self.module = OperationModule(len(history.tags.columns), self.linear.habits.resting, spec, seed)
+        self.module = OperationModule(rows.modes.shape[1], self.linear.habits.resting, spec, seed)
         self.data = serve_rows(self.module, rows)
         self.stored = store(history.tags, self.linear, self.faulting)
 

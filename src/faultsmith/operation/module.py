@@ -83,10 +83,10 @@ class OperationModule(Learner):
 
 def serve_rows(module: OperationModule, rows: Rows) -> SteppedData:
     """Scale the module's network to the rows that are not held out, and return them as its data."""
-    parts, unseen = [torch.from_numpy(each) for each in rows], torch.from_numpy(held_out(len(rows.modes)))
+    parts, unseen = [torch.from_numpy(each) for each in rows[:-1]], torch.from_numpy(held_out(len(rows.modes)))
     seen = (~unseen).nonzero()[:, 0]
     features, leeway, modes, _, known = (part[seen] for part in parts)
-    module.network.prepare(features, leeway, modes, known)
+    module.network.prepare(features, leeway, modes, known, torch.from_numpy(rows.mirrors))
 
     def draw(size: int, rng: torch.Generator) -> Batch:
         chosen = seen[torch.randint(len(seen), (size,), generator=rng)]

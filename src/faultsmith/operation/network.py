@@ -57,6 +57,7 @@ class RowDenoiser(nn.Module):
     earlier: Tensor
     scaling: Tensor
     say: Tensor
+    mirror: Tensor
     rows: Tensor
 
     def __init__(self, tags: int, resting: np.ndarray, width: int) -> None:
@@ -72,17 +73,25 @@ class RowDenoiser(nn.Module):
         self.register_buffer("earlier", STEEPNESS * (owner[:, None] < owner), persistent=False)
         self.register_buffer("scaling", torch.zeros(4, tags, FEATURES))  # least, most, mean and unit of the features
         self.register_buffer("say", torch.ones(3, tags))
+        self.register_buffer("mirror", torch.eye(MODES).repeat(len(resting), 1, 1))
         self.register_buffer("rows", torch.ones(()))  # that it learns from
 
     @torch.no_grad()
-    def prepare(self, features: Tensor, leeway: Tensor, modes: Tensor, known: Tensor) -> None:
+    def prepare(self, features: Tensor, leeway: Tensor, modes: Tensor, known: Tensor, mirrors: Tensor) -> None:
         """Take the scaling from training rows, and start the odds at how often each mode follows each."""
+        self.mirror[:] = torch.eye(MODES)[mirrors]
         self.rows.fill_(len(features))
         self.scaling[:] = torch.stack([features.amin(0), features.amax(0), features.mean(0), features.std(0) + 0.01])
         self.scaling[2, :, :HABIT_FEATURES], self.scaling[3, :, :HABIT_FEATURES] = 0, 1
         last, room = (features[..., :MODES] * known[..., None])[:, self.resting], leeway[:, self.resting].exp()
         counts = torch.einsum("rtl,rtm->tlm", last, self._marks(modes).view(last.shape))
         self.habits[:, :MODES] = ((counts + 0.02) / (torch.einsum("rtl,rtm->tlm", last, room) + 1)).log() / STEEPNESS
+
+    def habit_weights(self) -> Tensor:
+        """Return the own odds' weights (resting tag, feature, mode). Ramps up and down share theirs, or the chance
+        difference between a few of each would crowd the tag into one end of its range."""
+        mirrored = torch.cat([self.mirror @ self.habits[:, :MODES], self.habits[:, MODES:]], 1) @ self.mirror
+        return STEEPNESS * (self.habits + mirrored) / 2
 
     def scaled(self, features: Tensor) -> Tensor:
         return (features.clamp(self.scaling[0], self.scaling[1]) - self.scaling[2]) / self.scaling[3]
@@ -92,7 +101,7 @@ class RowDenoiser(nn.Module):
 
     def mode_logits(self, features: Tensor, modes: Tensor) -> tuple[Tensor, Tensor]:
         """Return the own and the shared logits (row, resting tag, mode). Each tag sees the modes of earlier ones."""
-        own = STEEPNESS * torch.einsum("rtf,tfm->rtm", features[:, self.resting, :HABIT_FEATURES], self.habits)
+        own = torch.einsum("rtf,tfm->rtm", features[:, self.resting, :HABIT_FEATURES], self.habit_weights())
         context = features.flatten(1)[None]
         shared = self.odds(context, context[..., :0])[0] + self._marks(modes) @ (self.together * self.earlier)
         return own, shared.view(own.shape)

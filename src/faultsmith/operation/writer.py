@@ -10,7 +10,7 @@ from faultsmith.diffusion.samplers import multistep
 from faultsmith.diffusion.schedule import cosine
 from faultsmith.operation.autoregression import KNOTS, Linear
 from faultsmith.operation.habits import FREE, Habits
-from faultsmith.operation.network import CLOCK, MODES, STEEPNESS, Perceptrons, RowDenoiser, clock
+from faultsmith.operation.network import CLOCK, MODES, Perceptrons, RowDenoiser, clock
 from faultsmith.operation.past import FEATURES, HABIT_FEATURES, MEMORY, Summary, begin, describe, remember
 from faultsmith.solving.layers import accumulate, vectorised
 from faultsmith.solving.native import inner_kernel, kernel
@@ -68,9 +68,9 @@ class Writer:
         def layers(part: Perceptrons) -> Layers:
             return Layers(*(_array(getattr(part, name)) for name in Layers._fields))
 
-        tables = STEEPNESS * network.habits, network.together * network.earlier, network.scaling, network.say
+        tables = network.habit_weights(), network.together * network.earlier, network.scaling, network.say
         self.weights = Weights(layers(network.odds), layers(network.own), layers(network.shared), *map(_array, tables))
-        self.linear, self.sampling = linear, trace_sampler(SAMPLING_STEPS)
+        self.linear, self.habits, self.sampling = linear, linear.habits.logged(), trace_sampler(SAMPLING_STEPS)
 
     def __call__(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         """Return a record (row, tag). A longer one from the same random numbers begins with the same rows."""
@@ -81,7 +81,7 @@ class Writer:
         for part in np.split(values, range(CHUNK, len(values), CHUNK)):
             chances, noise = for_modes.random(part.shape), for_moves.standard_normal(part.shape, np.float32)
             _write(self.linear, self.weights, self.sampling, memory, summary, chances, noise, part)
-        return self.linear.habits.rounded(values[SETTLING:])
+        return self.habits.rounded(values[SETTLING:, : len(self.habits.order)])
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:

@@ -46,7 +46,8 @@ class MonitorJob(HistoryJob[MonitorSettings]):
         usual = lessons.healthy.usual
         self.known = {"process": usual.plant.spec if usual.plant else settings.process, "coverage": None}
         self.known["monitor"] = lessons.knowledge.store(torch.tensor)
-        self.choice = choose_source(lessons, self._sources(history))
+        with torch.random.fork_rng([]):  # so that the networks' first weights do not depend on what is tried
+            self.choice = choose_source(lessons, self._sources(history))
         features, classes, sizes = map(
             torch.from_numpy, lessons.examples("train", spec.examples, self.choice.residuals)
         )

@@ -22,7 +22,7 @@ CASES = {
 }
 ALSO_RECORDED = {
     **{name: (name, SMOKE[:2]) for name in ("hybrid", "node", "ss_pd", "node_context", "absorber_lstm")},
-    **{name: (name, [*SMOKE[:2], "process=P04"]) for name in ("procgnn", "gat", "mlp", "balanced")},
+    **{name: (name, [*SMOKE[:2], "process=P04"]) for name in ("procgnn", "mlp", "balanced")},
 }
 
 

@@ -25,13 +25,13 @@ class Learner(LightningModule):
     """Optimises `network` on the terms of `losses`.
 
     The learning rate and the random numbers depend on the step alone, so a resumed training
-    reaches the same weights as an unbroken one.
+    reaches the same weights as an unbroken one. A GPU replays `losses` without its Python, so whatever changes from
+    step to step must be a tensor that is changed in place.
     """
 
     role: ClassVar[str]  # what its checkpoint is for
     network: nn.Module
     losses: Callable[..., dict[str, Tensor]]  # of a batch's parts: the total as "loss", and terms worth logging
-    recordable = True  # whether the losses depend on nothing but the batch, the weights and the device's seed
     recorded: RecordedStep | None = None
 
     def __init__(self, spec: ModelSettings, seed: int) -> None:
@@ -84,7 +84,7 @@ class Learner(LightningModule):
                 config.scheduler.go_to(self.global_step)
 
     def on_train_batch_start(self, batch: tuple[Any, ...], index: int) -> None:
-        if self.global_step == self.first_step and self.recordable:
+        if self.global_step == self.first_step:
             self.recorded = record_step(self.trainer, self.losses, batch)
 
     def on_train_end(self) -> None:

@@ -17,11 +17,12 @@ from monitoring import read
 
 import faultsmith
 from faultsmith import config
-from faultsmith.operation.autoregression import filled, fit_linear
+from faultsmith.operation.autoregression import filled
 from faultsmith.operation.generator import open_generator
 from faultsmith.operation.job import HistoryJob
 from faultsmith.operation.module import OperationModule, serve_rows
 from faultsmith.operation.rivals import autoregression, bootstrap
+from faultsmith.operation.steadying import fit_steady
 from faultsmith.operation.writer import Writer
 from faultsmith.records.scenarios import simulate_record
 from faultsmith.solving.compiled import Machine
@@ -88,7 +89,7 @@ def main():
     def healthy_from(make):
         return lambda rows, rng: make(rng, None, np.zeros(rows))
 
-    linear, taught = fit_linear(history, plant)
+    linear, taught = fit_steady(history, plant)
     serve_rows(untrained := OperationModule(taught.modes.shape[1], linear.habits.resting, checkpoint.model), taught)
     sources = {
         "Diffusion": healthy_from(generator.record),

@@ -22,6 +22,7 @@ from faultsmith.operation.job import Prepared
 from faultsmith.operation.network import RowDenoiser
 from faultsmith.operation.past import FEATURES
 from faultsmith.operation.rivals import autoregression, bootstrap
+from faultsmith.operation.steadying import fit_steady, plain_writer
 from faultsmith.operation.writer import SAMPLING_STEPS, Writer, draw_scores
 from faultsmith.records.history import History
 from faultsmith.records.tables import NamedFrame
@@ -148,6 +149,13 @@ def test_a_setting_is_found_under_noise_but_not_in_a_drift():
     found = find_setting(setting + lfilter([0.3], [1, -0.6], rng.standard_normal(len(setting))))
     assert np.abs(found - setting).mean() < 0.15
     assert find_setting(lfilter([1], [1, -0.998], rng.standard_normal(1300))) is None
+
+
+@pytest.mark.parametrize("first", [pytest.param(0, marks=pytest.mark.xfail(reason="a tag still strays")), 700, 1400])
+def test_a_short_record_gives_no_generator_that_runs_away(healthy, first):
+    table = healthy[["T", "C", "Tc", "Q", "Ti", "Tci", "valve", "Qc"]][first : first + 330]
+    run = plain_writer(*fit_steady(history_of(table), None))(3000, np.random.default_rng(5))
+    assert (((run >= table.min().to_numpy()) & (run <= table.max().to_numpy())).mean(0) > 0.5).all()
 
 
 def test_the_stored_generator_gives_what_it_gave():

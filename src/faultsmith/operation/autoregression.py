@@ -23,7 +23,7 @@ from faultsmith.records.steps import folds
 KNOTS = np.linspace(-4.5, 4.5, 91)  # the normal scores at which innovations are tabulated
 NEIGHBOURS = 13  # other tags that one may depend on
 MOST_PAIRED = 12  # inputs whose products are terms
-ROWS_A_TERM, MOST_ROWS = 4, 40_000
+MOST_ROWS = 40_000
 EXPECTED, LIKELY, UNLIKELY = 2.0, 6.0, 60.0  # squared t statistics; the last is for an input that answers to a response
 UNEVEN = 8.0  # ratio of the variances in loud and quiet spells, past which rows are weighted
 
@@ -68,7 +68,9 @@ def filled(history: History) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(values), table.notna().to_numpy() | seldom
 
 
-def fit_linear(history: History, plant: Plant | None, gaussian: bool = False) -> tuple[Linear, Rows]:
+def fit_linear(
+    history: History, plant: Plant | None, gaussian: bool = False, rows_a_term: int = 25
+) -> tuple[Linear, Rows]:
     """Fit to the steps that are not held out, and return all rows. A `gaussian` one has no habitual moves."""
     (values, read), spans = filled(history), history.healthy.spans
     columns, given = history.tags.columns, plant.free_inputs if plant else np.zeros(values.shape[1], bool)
@@ -97,13 +99,16 @@ def fit_linear(history: History, plant: Plant | None, gaussian: bool = False) ->
     quantiles, seen = np.zeros((tags, len(KNOTS))), ~held_out(count)
     for tag, free in enumerate((known & (modes == FREE)).T):
         rows = np.flatnonzero(free & seen)[:: 1 + count // MOST_ROWS]
-        offered = _candidates(tag, related[tag], habits, units.pairs, given)[: max(len(rows) // ROWS_A_TERM, 2)]
+        offered = _candidates(tag, related[tag], habits, units.pairs, given)[: max(len(rows) // rows_a_term, 2)]
         kept, weights = _select(
             terms[np.ix_(rows, offered)].astype(float), changes[rows, tag] / pace[tag], _evidence(offered, tag, given)
         )
+        if alone := len(offered) == len(kept) == 2 and tag not in habits.resting:  # Yule-Walker keeps the mean and sd
+            weights = np.array([0, -pace[tag] / spread[tag] / 2])
         fits.append((offered[kept], weights * pace[tag]))
         if free.any():
             left = changes[free, tag] - terms[:, offered[kept]][free] @ fits[-1][1]
+            left -= alone * left.mean()
             scores[free, tag] = ndtri((rankdata(left) - 0.5) / len(left))
             quantiles[tag] = left.std() * KNOTS if gaussian else np.quantile(left, ndtr(KNOTS))
             # The recorded innovations hold a rounding, and the generated ones will get another.

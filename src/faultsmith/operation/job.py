@@ -11,10 +11,11 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from faultsmith.calibration.likelihood import Fitted, fit_equations
 from faultsmith.errors import InputError
 from faultsmith.operation import report
-from faultsmith.operation.autoregression import filled, fit_linear
+from faultsmith.operation.autoregression import filled
 from faultsmith.operation.faulting import fit_faulting
 from faultsmith.operation.generator import open_generator, store
 from faultsmith.operation.module import OperationModule, serve_rows
+from faultsmith.operation.steadying import fit_steady
 from faultsmith.plants.plant import Plant, load_plant
 from faultsmith.records.history import History
 from faultsmith.records.tags import Tags
@@ -71,7 +72,7 @@ class Prepared:
     """A generator whose autoregression and equations are fitted, and whose network is ready to train."""
 
     def __init__(self, history: History, fitted: Fitted | None, spec: OperationSettings, seed: int) -> None:
-        self.linear, rows = fit_linear(history, fitted.plant if fitted else None)
+        self.linear, rows = fit_steady(history, fitted.plant if fitted else None)
         self.faulting = fit_faulting(fitted, self.linear, filled(history)[0], history.healthy.spans) if fitted else None
         self.module = OperationModule(rows.modes.shape[1], self.linear.habits.resting, spec, seed)
         self.data = serve_rows(self.module, rows)

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from faultsmith.operation.autoregression import filled, fit_linear, held_out
-from faultsmith.operation.network import RowDenoiser
-from faultsmith.operation.writer import Writer
+from faultsmith.operation.autoregression import filled, held_out
+from faultsmith.operation.steadying import fit_steady, plain_writer
 from faultsmith.plants.plant import Plant
 from faultsmith.records.history import History
 
@@ -18,13 +17,10 @@ MATCHES = 12  # the nearest rows, from one of which the bootstrap carries on
 
 def autoregression(history: History, plant: Plant | None) -> Source:
     """Return the sparse autoregression with Gaussian innovations. It keeps each tag's resolution and bounds."""
-    linear, rows = fit_linear(history, plant, gaussian=True)
-    network = RowDenoiser(rows.modes.shape[1], linear.habits.resting, 1)
-    network.say.zero_()
-    network.scaling[3] = 1
+    linear, taught = fit_steady(history, plant, gaussian=True)
     # Rounded at every row, a switch would never leave its level.
     smooth = linear.habits._replace(grid=0 * linear.habits.grid, levels=np.nan * linear.habits.levels)
-    writer = Writer(linear._replace(habits=smooth), network)
+    writer = plain_writer(linear._replace(habits=smooth), taught)
     return lambda rows, rng: linear.habits.rounded(writer(rows, rng))
 
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,7 @@ from faultsmith.monitoring.evidence import EvidenceStream, fit_scales
 from faultsmith.monitoring.module import Namers
 from faultsmith.monitoring.naming import Network
 from faultsmith.records.steps import Clock
+from faultsmith.reporting.trends import Chart, Lane, Trace
 from faultsmith.training.checkpoints import load_tensors
 
 
@@ -89,3 +92,10 @@ def test_a_late_alarm_earns_only_its_own_rows():
     found = score(np.zeros(12), 10.0 * np.arange(12), faults != "healthy", faults, truth, ["leak", "clog"])
     expected = {"false_alarms": 0.2, "detected": 0.75, "named": 0.5, "median_delay": 10, "unknown_detected": 0.5}
     assert found | expected | {"called_unknown": 1, "false_alarms_raised": 1} == found
+
+
+def test_a_step_down_is_drawn_without_a_zigzag():
+    lane = Lane("pump", "", [Trace(1.0 * (np.arange(9000) < 4507), "black")])
+    path = Chart.draw("", 9000, [lane], [], {}).lanes[0]["paths"][0]["path"]
+    heights = np.array(re.findall(r"[ V]([\d.]+)", path), float)
+    assert "V" in path and (np.diff(heights) >= 0).all() and heights[-1] > heights[0]

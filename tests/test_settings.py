@@ -62,6 +62,11 @@ def test_a_bad_setting_is_named_in_full(override, message):
         config.load("train", override.split())
 
 
+def test_a_fault_cannot_take_a_negative_time_to_grow():
+    with pytest.raises(InputError, match=r"^ramp must be a number, 0 or more, not -5"):
+        config.load("simulate", ["process=jacketed", "fault=fouling", "ramp=-5"])
+
+
 def test_python_and_checkpoints_meet_the_same_limits(tmp_path):
     model = config.load("train").model
     assert ModelSettings.parse(OmegaConf.create(model.plain())) == model

@@ -106,4 +106,4 @@ def _sum_up(
     ):
         if rows.any():
             log.warning("%d of %d rows have %s, and were watched less keenly", rows.sum(), len(rows), what)
-    log.info("Found %d events. Wrote %s and %s", len(happened), listed, page)
+    log.info("Found %d event%s. Wrote %s and %s", len(happened), "s" * (len(happened) != 1), listed, page)

@@ -103,7 +103,12 @@ def _sections(stages: Stages[MonitorStudy], plant: Plant) -> list[Section]:
         f"No monitor was told of {' or '.join(undeclared)}."
     )
     pages = "monitor/report.html is the training's report, and monitor_test/timeline.html shows these records."
+    split = (
+        "The two rows split the faults differently. Detected, Named and Median delay cover those that the monitor has "
+        "a name for, which from healthy data alone is only a sensor's bias. The last two columns cover all others."
+    )
+    naming = "A fault that a monitor has no name for counts as named where it is called unknown."
     return [
-        Section("Summary", [setting, Table("Shares of rows", header, rows), pages]),
-        Section("By fault", [by_fault(label, each, unit) for label, each in scores.items()]),
+        Section("Summary", [setting, Table("Shares of rows", header, rows), split, pages]),
+        Section("By fault", [naming, *(by_fault(label, each, unit) for label, each in scores.items())]),
     ]

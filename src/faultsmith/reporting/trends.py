@@ -91,6 +91,8 @@ def _lane(lane: Lane, top: int, rows: int) -> dict[str, Any]:
     paths = []
     for trace, ends in zip(lane.traces, ranges, strict=True):
         known = np.isfinite(ends).all(1)
+        falling = trace.values[firsts] > trace.values[np.append(firsts[1:], rows) - 1]
+        ends = np.where(falling[:, None], ends[:, ::-1], ends)  # or a step down would be drawn as a zigzag
         # A slow tag's readings are joined, but not across a long silence.
         jumps = np.diff(np.flatnonzero(known), prepend=-POINTS) > max(4 * len(known) / max(known.sum(), 1), 3)
         points = zip(jumps, across[known], down(ends[known]), strict=True)

@@ -7,7 +7,7 @@ from faultsmith.errors import InputError
 from faultsmith.settings.data import Data
 from faultsmith.settings.models import Method, Pluggable
 from faultsmith.settings.process import ProcessSpec
-from faultsmith.settings.rules import Count, Device, Names, Number, Positive, Rows, Rule, Seed, Table
+from faultsmith.settings.rules import Amount, Count, Device, Names, Number, Positive, Rows, Rule, Seed, Table
 from faultsmith.settings.schema import Settings
 
 
@@ -73,7 +73,7 @@ class Course(Settings):
     fault: str | None
     size: Number | None
     onset: Number | None
-    ramp: Number | None
+    ramp: Amount | None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,6 +13,7 @@ from faultsmith.commands.delivery import deliver, destination
 from faultsmith.errors import InputError
 from faultsmith.files import write_json
 from faultsmith.monitoring import events, timeline
+from faultsmith.monitoring.report_text import counted
 from faultsmith.monitoring.watching import Columns, Monitor, as_frame, join
 from faultsmith.records.tables import Log
 from faultsmith.records.tags import LABEL, labels_of
@@ -106,4 +107,4 @@ def _sum_up(
     ):
         if rows.any():
             log.warning("%d of %d rows have %s, and were watched less keenly", rows.sum(), len(rows), what)
-    log.info("Found %d event%s. Wrote %s and %s", len(happened), "s" * (len(happened) != 1), listed, page)
+    log.info("Found %s. Wrote %s and %s", counted(len(happened), "event"), listed, page)

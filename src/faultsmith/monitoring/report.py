@@ -3,7 +3,7 @@
 import numpy as np
 
 from faultsmith.monitoring.lessons import Lessons
-from faultsmith.monitoring.report_text import by_fault, duration, percent, score_cells
+from faultsmith.monitoring.report_text import by_fault, counted, duration, percent, score_cells
 from faultsmith.monitoring.sources import MARGIN, Choice
 from faultsmith.monitoring.trials import CAUGHT, MONITOR, Findings
 from faultsmith.plants.faults import HELD, UNKNOWN
@@ -82,7 +82,8 @@ def _false_alarms(lessons: Lessons, findings: Findings) -> Section:
             "(model.false_alarms), on held-out healthy steps alone.",
             "As a check on the plant's own record, a level was found on two thirds of it and tried on the other "
             "third, in turn. "
-            f"That raised {own['raised']:.0f} alarms in {watched}, which covered {percent(own['share'])} of the steps.",
+            f"That raised {counted(own['raised'], 'alarm')} in {watched}, which covered {percent(own['share'])} of "
+            "the steps.",
         ],
     )
 
@@ -110,7 +111,7 @@ def _reach(lessons: Lessons, findings: Findings) -> Section:
         rows.append(
             [
                 fault.name,
-                f"{fault.kind} of {fault.target}",
+                f"{fault.target}: {fault.kind}",
                 declared,
                 smallest,
                 *delays,

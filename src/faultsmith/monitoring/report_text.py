@@ -12,6 +12,11 @@ def percent(share: float | None) -> str:
     return MISSING if share is None else f"{100 * share:.{2 if share < 0.01 else 1}f} %"
 
 
+def counted(count: float, noun: str) -> str:
+    """Format a number of things."""
+    return f"{count:,.0f} {noun}{'s' * (round(count) != 1)}"
+
+
 def duration(time: float | None, unit: str) -> str:
     """Format a time."""
     return (

@@ -12,7 +12,7 @@ import pandas as pd
 
 from faultsmith.monitoring.events import spells
 from faultsmith.monitoring.knowledge import Knowledge
-from faultsmith.monitoring.report_text import by_fault, duration, percent
+from faultsmith.monitoring.report_text import by_fault, counted, duration, percent
 from faultsmith.plants.faults import UNKNOWN
 from faultsmith.reporting.report import MISSING, Part, Section, Table
 from faultsmith.reporting.trends import Band, Chart, Lane, Trace
@@ -44,7 +44,7 @@ def sections(watched: Watched, events: pd.DataFrame, scores: Mapping[str, float]
         lines = (
             [
                 f"It was in alarm for {percent(scores['false_alarms'])} of the healthy rows, with "
-                f"{scores['false_alarms_raised']:.0f} false alarms in {duration(scores['healthy_time'], unit)}."
+                f"{counted(scores['false_alarms_raised'], 'false alarm')} in {duration(scores['healthy_time'], unit)}."
             ]
             if "false_alarms" in scores
             else []
@@ -73,7 +73,7 @@ class _Page:
         rows, count = len(self.verdicts), len(self.events)
         text = f"{rows:,} rows, from {self._when(0)} to {self._when(rows - 1)}. "
         text += (
-            f"{count:,} alarm{'s' * (count > 1)} covered {percent(self.verdicts['alarm'].mean())} of them. "
+            f"{counted(count, 'alarm')} covered {percent(self.verdicts['alarm'].mean())} of them. "
             if count
             else "There was no alarm. "
         )

@@ -26,5 +26,5 @@ def frames(settings: GenerateCommand, checkpoint: Checkpoint) -> Iterator[pd.Dat
         raise InputError(f"fault={fault.name} needs size=..., in the unit of {fault.target}")
     with progress("Generating", settings.runs or 1) as advance:
         for course in courses(settings, fault, tags.dt, tags.time_unit, len(tags.columns)):
-            yield labelled(course, tags.names, generator.record(course.rng, fault, course.sizes))
+            yield labelled(course, tags.names, generator.record(course.rng, fault, course.sizes, sparse=True))
             advance(course.run + 1)

@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
-from faultsmith.operation.habits import FREE, Habits, find_habits
+from faultsmith.operation.habits import FREE, Habits, before_rounding, find_habits
 from faultsmith.operation.hidden_setting import find_setting, wobble_of
 from faultsmith.operation.past import FAST_TERMS, LAGS, NEVER, SETTING, TERMS, Units, summarise
 from faultsmith.plants.plant import Plant
@@ -25,6 +25,7 @@ NEIGHBOURS = 13  # other tags that one may depend on
 MOST_PAIRED = 12  # inputs whose products are terms
 MOST_ROWS = 40_000
 EXPECTED, LIKELY, UNLIKELY = 2.0, 6.0, 60.0  # squared t statistics; the last is for an input that answers to a response
+ECHO = 0.99  # the correlation with a switch, past which a tag repeats it
 UNEVEN = 8.0  # ratio of the variances in loud and quiet spells, past which rows are weighted
 
 
@@ -59,10 +60,14 @@ def held_out(steps: int) -> np.ndarray:
     return folds(steps, 6, int(np.clip(steps // 1500, 1, 6))) == 3
 
 
+def seldom_logged(history: History) -> np.ndarray:
+    """Mark the tags (tag,) that many rows lack, such as lab samples."""
+    return np.isnan(history.healthy.values).mean(0) > 0.3
+
+
 def filled(history: History) -> tuple[np.ndarray, np.ndarray]:
     """Return the healthy readings (step, tag) without gaps, and which were read. A seldom logged tag is held."""
-    table = pd.DataFrame(history.healthy.values)
-    seldom = (table.isna().mean() > 0.3).to_numpy()
+    table, seldom = pd.DataFrame(history.healthy.values), seldom_logged(history)
     held = seldom | [each.held for each in history.tags.columns]
     values = np.where(held, table.ffill().bfill(), table.interpolate(limit_direction="both"))
     return np.ascontiguousarray(values), table.notna().to_numpy() | seldom
@@ -83,7 +88,9 @@ def fit_linear(
     since = np.arange(count) - np.maximum.accumulate(np.where(fresh, np.arange(count), 0))
     known = read & np.roll(read, 1, axis=0) & ((since > LAGS) & (spans < 1.5 * np.median(spans)))[:, None]
     changes = np.where(known, values - np.roll(values, 1, axis=0), np.nan)
-    habits = find_habits(np.where(read, values, np.nan), changes, columns, given, not gaussian)._replace(hidden=hidden)
+    echoes = _echoes(values)
+    habits = find_habits(np.where(read, values, np.nan), changes, columns, given, ~echoes & (not gaussian))
+    habits = habits._replace(hidden=hidden)
     spread = np.where(np.ptp(values, axis=0) > 0, values.std(0), 1)
     pace = np.sqrt(np.nansum(changes**2, axis=0) / known.sum(0).clip(min=1)).clip(min=1e-3 * spread)
     # Products of responses would feed back, and could run away where the record has never been.
@@ -95,7 +102,7 @@ def fit_linear(
     modes[fresh] = np.where(np.isnan(habits.moves[:, 0]), FREE, 0)
     terms = summarise(habits, units, values, modes, scores, fresh).terms
 
-    related, fits = _relatedness(terms, tags), []
+    related, fits = np.where(echoes, -1, _relatedness(terms, tags)), []
     quantiles, seen = np.zeros((tags, len(KNOTS))), ~held_out(count)
     for tag, free in enumerate((known & (modes == FREE)).T):
         rows = np.flatnonzero(free & seen)[:: 1 + count // MOST_ROWS]
@@ -109,10 +116,11 @@ def fit_linear(
         if free.any():
             left = changes[free, tag] - terms[:, offered[kept]][free] @ fits[-1][1]
             left -= alone * left.mean()
-            scores[free, tag] = ndtri((rankdata(left) - 0.5) / len(left))
+            # Equal steps of a coarse sensor would be ranked by their predictions, which the network would then undo.
+            blurred = left + habits.grid[1, tag] * np.random.default_rng(tag).uniform(-0.5, 0.5, len(left))
+            scores[free, tag] = ndtri((rankdata(blurred) - 0.5) / len(left))
             quantiles[tag] = left.std() * KNOTS if gaussian else np.quantile(left, ndtr(KNOTS))
-            # The recorded innovations hold a rounding, and the generated ones will get another.
-            quantiles[tag] *= np.sqrt(max(1 - habits.grid[1, tag] ** 2 / 12 / (left.var() + 1e-300), 0.1))
+            quantiles[tag] *= before_rounding(left.var(), habits.grid[1, tag])
     width = max(len(kept) for kept, _ in fits)
     chosen, weights = (
         np.array([np.pad(each, (0, width - len(each))) for each in part]) for part in zip(*fits, strict=True)
@@ -122,6 +130,27 @@ def fit_linear(
     known &= np.take_along_axis(summary.leeway, modes[..., None], 2)[..., 0] > NEVER
     rows_found = Rows(summary.features, summary.leeway, modes, scores.astype(np.float32), known, habits.mirrors())
     return Linear(habits, units, Autoregression(chosen, weights, quantiles, values[usual])), rows_found
+
+
+def _echoes(values: np.ndarray) -> np.ndarray:
+    """Mark the tags (tag,) that all but repeat an on/off switch, at once or a row later, as a pump's flow does.
+
+    They follow it by regression alone. No other tag may use them, or it would magnify each slip between the two.
+    """
+    switches = on_off(values)
+    alike = np.array([likeness(values[lag:], values[: len(values) - lag, switches]) for lag in (0, 1)])
+    return (alike > ECHO).any((0, 2)) & ~switches
+
+
+def on_off(values: np.ndarray) -> np.ndarray:
+    """Mark the tags (tag,) that take two values in a record (step, tag)."""
+    return np.array([len(np.unique(column)) == 2 for column in values.T])
+
+
+def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the size of the correlation of each column of one table with each of another."""
+    first, second = ((each - each.mean(0)) / (each.std(0) + 1e-300) for each in (first, second))
+    return np.abs(first.T @ second) / len(first)
 
 
 def _relatedness(terms: np.ndarray, tags: int) -> np.ndarray:
@@ -141,7 +170,8 @@ def _candidates(tag: int, related: np.ndarray, habits: Habits, pairs: np.ndarray
     tags, place = len(given), np.argsort(habits.order)
     slots = np.arange(TERMS if given[tag] and tag not in habits.hidden else FAST_TERMS)
     own = slots if given.any() else np.r_[slots, SETTING]
-    near = np.array([each for each in np.argsort(-related) if each != tag][:NEIGHBOURS], np.int64)
+    near = np.array([each for each in np.argsort(-related) if each != tag and related[each] >= 0], np.int64)
+    near = near[:NEIGHBOURS]
     same_row = 1 + TERMS * tags + len(pairs) + near[place[near] < place[tag]]
     earlier = 1 + TERMS * near + slots[:, None]
     products = 1 + TERMS * tags + np.flatnonzero(np.isin(pairs, near).all(1) & ~given[tag])

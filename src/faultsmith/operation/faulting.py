@@ -14,6 +14,7 @@ from faultsmith.calibration.likelihood import Fitted
 from faultsmith.calibration.ridge import fit_ridge
 from faultsmith.errors import NumericalError
 from faultsmith.operation.autoregression import MOST_ROWS, Linear
+from faultsmith.operation.switching import Switching, fit_switching, thrown
 from faultsmith.plants.controllers import PID
 from faultsmith.plants.expressions import variables
 from faultsmith.plants.faults import Fault
@@ -36,6 +37,7 @@ class Faulting:
     plant: Plant
     mending: Mending
     in_loop: bool = False  # whether a record is replaced by its closed-loop run, and so obeys the controllers exactly
+    switching: Switching | None = None
 
     @cached_property
     def machine(self) -> Machine:
@@ -57,10 +59,16 @@ class Faulting:
         frame[self.machine.code.clock] = -LEAD * self.plant.dt
         return frame
 
-    def solve(self, values: np.ndarray, fault: Fault | None = None, course: np.ndarray | None = None) -> np.ndarray:
-        """Return the readings (row, tag) of the closed loop, under the shocks and free inputs of a record."""
+    def solve(
+        self,
+        values: np.ndarray,
+        fault: Fault | None = None,
+        course: np.ndarray | None = None,
+        shocks: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Return the readings (row, tag) of the closed loop, under a record's free inputs and its or other `shocks`."""
         scenario, _ = self.follow(values, np.full(len(values), self.plant.dt))
-        following = Following.of(self.mending, np.nan_to_num(scenario.following.shocks))
+        following = Following.of(self.mending, np.nan_to_num(scenario.following.shocks) if shocks is None else shocks)
         closed = replace(scenario, fault=fault, course=course, following=following)
         readings = run_scenario(self.machine, closed, self._frame()).readings[:, self.plant.columns(self.plant.tags)]
         if not np.isfinite(readings).all():
@@ -97,15 +105,20 @@ def fit_faulting(fitted: Fitted, linear: Linear, values: np.ndarray, spans: np.n
     edges = np.union1d(np.flatnonzero(np.isinf(spans)), np.arange(0, len(spans), PIECE))[1:]
     pieces = list(zip(np.split(values, edges), np.split(spans, edges), strict=True))[:: 1 + len(spans) // MOST_ROWS]
 
-    def follow(mending: Mending) -> tuple[np.ndarray, np.ndarray]:
+    controlled = np.isin([each.name for each in plant.tags], [each.output for each in plant.controllers])
+    switches = np.flatnonzero(controlled & np.isfinite(linear.habits.logged().levels[:, 0]))
+
+    def follow(mending: Mending) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         runs = [Faulting(plant, mending).follow(*piece, keep=True)[0].following for piece in pieces]
         terms = np.concatenate([each.terms[len(each.terms) // 20 + 1 :] for each in runs])
         errors = np.concatenate([each.shocks[len(each.terms) // 20 + 1 :] for each in runs])
+        moved = np.concatenate([thrown(piece, switches)[len(piece) // 20 + 1 :] for piece, _ in pieces])
         solved = np.isfinite(errors).all(1)
-        return terms[solved], errors[solved]
+        return terms[solved], errors[solved], moved[solved]
 
     mending = mending._replace(sizes=follow(mending)[1].std(0) + 1e-300)
-    terms, errors = follow(mending)
+    terms, errors, moved = follow(mending)
+    terms, errors = terms[~moved], errors[~moved]
     for sensor, causes in enumerate(_causes(plant)):
         # The healthy states keep to a narrow ridge, which a fault leaves: so their changes count, but not their levels.
         driving, past = causes & (np.arange(count) >= len(plant.states)), np.ones(sensors)
@@ -113,16 +126,17 @@ def fit_faulting(fitted: Fitted, linear: Linear, values: np.ndarray, spans: np.n
         found, _ = fit_ridge(np.c_[np.ones(len(terms)), terms], errors[:, [sensor]], [sizes])
         weights[:, sensor] = found[1:, 0]
     faulting = Faulting(plant, mending._replace(weights=weights))
-    return replace(faulting, in_loop=_closes(faulting, linear, max((values for values, _ in pieces), key=len)))
+    if len(switches):  # runs that switch at other times cannot be subtracted
+        switching = fit_switching(plant, switches, linear.habits.grid[1], *follow(faulting.mending)[1:])
+        return replace(faulting, in_loop=True, switching=switching)
+    longest = max((values for values, _ in pieces), key=len)
+    return replace(faulting, in_loop=_closes(faulting, linear, longest))
 
 
 def _closes(faulting: Faulting, linear: Linear, values: np.ndarray) -> bool:
     """Whether records should pass through the declared controllers, judged on a stretch (step, tag) of the plant's."""
     plant, habits = faulting.plant, linear.habits.logged()
-    controlled = np.isin([each.name for each in plant.tags], [each.output for each in plant.controllers])
-    if np.isfinite(habits.levels[controlled, 0]).any():  # runs that switch at other times cannot be subtracted
-        return True
-    if not controlled.any() or any(plant.tags[tag] in plant.sensors for tag in habits.resting):
+    if not plant.controllers or any(plant.tags[tag] in plant.sensors for tag in habits.resting):
         return False
     with suppress(NumericalError):
         return bool(((faulting.solve(values) - values).std(0) < RETRACED * linear.units.pace[: len(plant.tags)]).all())

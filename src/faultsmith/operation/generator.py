@@ -7,14 +7,16 @@ import numpy as np
 import torch
 
 from faultsmith.errors import InputError
-from faultsmith.operation.autoregression import KNOTS, Autoregression, Linear
+from faultsmith.operation.autoregression import KNOTS, Autoregression, Linear, seldom_logged
 from faultsmith.operation.faulting import LEAD, Faulting
 from faultsmith.operation.habits import MOST_LEVELS, MOVES, Habits
 from faultsmith.operation.network import RowDenoiser
 from faultsmith.operation.past import Summary, Units
+from faultsmith.operation.switching import Switching
 from faultsmith.operation.writer import Writer
 from faultsmith.plants.faults import HEALTHY, HELD, Fault
 from faultsmith.plants.plant import Plant
+from faultsmith.records.history import History
 from faultsmith.records.tables import Column
 from faultsmith.records.tags import Tags
 from faultsmith.solving.mending import VIEWS, Mending
@@ -30,6 +32,7 @@ class RecordGenerator:
     tags: Tags
     writer: Writer
     faulting: Faulting | None
+    sampled: tuple[str, ...] = ()  # the sensors that are read only now and then
 
     def fault(self, name: Any) -> Fault | None:
         """Return the fault that a setting names, or None for none. One that is not declared has no range of sizes."""
@@ -42,11 +45,20 @@ class RecordGenerator:
             raise InputError(f"unknown fault {name!r}; choose from {choices}")
         return Fault(str(name), "sensor", tag, kind, (1.0, 1.0) if kind in HELD else (0.0, 0.0))
 
-    def record(self, rng: np.random.Generator, fault: Fault | None, course: np.ndarray) -> np.ndarray:
-        """Return readings (row, tag) under a fault whose size is `course` (row,)."""
+    def record(
+        self, rng: np.random.Generator, fault: Fault | None, course: np.ndarray, sparse: bool = False
+    ) -> np.ndarray:
+        """Return readings (row, tag) under a fault whose size is `course` (row,).
+
+        A sampled tag is held between its samples, or with `sparse` is NaN there.
+        """
         habits, course = self.writer.habits, np.r_[np.zeros(LEAD), course]
         values = self.writer(len(course), rng)
-        if self.faulting and self.faulting.in_loop:
+        unread = (np.diff(values[LEAD - 1 :], axis=0) == 0) & np.isin(self.tags.names, self.sampled) & sparse
+        if self.faulting and (switching := self.faulting.switching):
+            solved = self.faulting.solve(values, fault, course, switching.draw(len(values), rng))
+            values = habits.logged_with(switching.logged(solved), values)
+        elif self.faulting and self.faulting.in_loop:
             values = self.faulting(habits.unrounded(values, rng), fault, course)
         elif self.faulting and fault:
             values = habits.logged_with(self.faulting(values, fault, course), values)
@@ -55,14 +67,17 @@ class RecordGenerator:
         if fault and fault.kind == "frozen" and course.any():
             onset, column = np.flatnonzero(course)[0], self.tags.names.index(fault.target)
             values[onset:, column] = values[onset - 1, column]
-        return habits.rounded(values[LEAD:])
+        return np.where(unread, np.nan, habits.rounded(values[LEAD:]))
 
 
-def store(tags: Tags, linear: Linear, faulting: Faulting | None) -> dict[str, Any]:
+def store(history: History, linear: Linear, faulting: Faulting | None) -> dict[str, Any]:
     """Return all but the network and the plant, as primitives and tensors."""
     parts = linear._asdict() | ({"mending": faulting.mending} if faulting else {})
+    parts |= {"switching": faulting.switching} if faulting and faulting.switching else {}
     stored = {name: {key: torch.tensor(array) for key, array in part._asdict().items()} for name, part in parts.items()}
-    return stored | {"tags": asdict(tags), "in_loop": bool(faulting and faulting.in_loop)}
+    tags, seldom = history.tags, seldom_logged(history)
+    sampled = [each.name for each, rare in zip(tags.columns, seldom, strict=True) if rare and not each.held]
+    return stored | {"tags": asdict(tags), "in_loop": bool(faulting and faulting.in_loop), "sampled": sampled}
 
 
 def open_generator(checkpoint: Checkpoint) -> RecordGenerator:
@@ -81,14 +96,17 @@ def open_generator(checkpoint: Checkpoint) -> RecordGenerator:
         linear = Linear(part(Habits, "habits"), part(Units, "units"), part(Autoregression, "regression"))
         faulting = None
         if "mending" in stored:
-            faulting = Faulting(Plant(checkpoint.about["process"]), part(Mending, "mending"), bool(stored["in_loop"]))
+            plant, in_loop = Plant(checkpoint.about["process"]), bool(stored["in_loop"])
+            switching = part(Switching, "switching") if "switching" in stored else None
+            faulting = Faulting(plant, part(Mending, "mending"), in_loop, switching)
         _check(len(tags.columns), linear, faulting)
         weights = stored.get("weights", checkpoint.weights)
         network = RowDenoiser(len(linear.habits.order), linear.habits.resting, weights["shared.second"].shape[-1])
         network.load_state_dict(weights)
+        sampled = tuple(map(str, stored.get("sampled", ())))
     except (KeyError, TypeError, AttributeError, IndexError, ValueError, RuntimeError):
         raise InputError("the checkpoint is damaged: its parts do not fit one another") from None
-    return RecordGenerator(tags, Writer(linear, network), faulting)
+    return RecordGenerator(tags, Writer(linear, network), faulting, sampled)
 
 
 def _check(logged: int, linear: Linear, faulting: Faulting | None) -> None:
@@ -114,6 +132,9 @@ def _check(logged: int, linear: Linear, faulting: Faulting | None) -> None:
         )
         shapes += [*zip(faulting.mending, wanted, strict=True), (habits.logged().roams, (len(plant.tags),))]  # type: ignore[list-item]
         ranges += [(faulting.mending.sensors, len(plant.channels))]
+        if switching := faulting.switching:
+            shapes += [(switching.shocks, (max(len(switching.shocks), 1), sensors))]  # type: ignore[list-item]
+            ranges += [(each, len(plant.tags)) for each in (switching.switches, switching.prompt)]
     if any(array.shape != shape for array, shape in shapes) or any(
         array.dtype != np.int64 or ((array < 0) | (array >= end)).any() for array, end in ranges
     ):

@@ -65,6 +65,11 @@ class Habits(NamedTuple):
         return changed
 
 
+def before_rounding(variance: np.ndarray, resolution: np.ndarray) -> np.ndarray:
+    """Return the factor by which to shrink recorded noise: it holds a rounding, and generated noise gets another."""
+    return np.sqrt(np.maximum(1 - resolution**2 / 12 / (variance + 1e-300), 0.1))
+
+
 def _held(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return the table (row, tag) with each entry held for as long as that of `values` stands still."""
     moved = np.diff(values, axis=0, prepend=np.nan) != 0
@@ -72,11 +77,11 @@ def _held(table: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def find_habits(
-    values: np.ndarray, changes: np.ndarray, columns: list[Column], given: np.ndarray, rest: bool = True
+    values: np.ndarray, changes: np.ndarray, columns: list[Column], given: np.ndarray, may_rest: np.ndarray
 ) -> Habits:
     """Learn from readings and `changes` (row, tag), NaN where unknown. `given` (tag,) marks the free inputs.
 
-    Without `rest`, all moves are free.
+    All moves are free for a tag that `may_rest` (tag,) does not mark.
     """
     count, low, high = values.shape[1], np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     steps = np.array([_resolution(np.unique(column[np.isfinite(column)])) for column in values.T])
@@ -91,7 +96,7 @@ def find_habits(
             levels[tag, : len(visited)], stops[:, tag] = visited, True
         moved = change[np.abs(change) > tolerance]
         still, nudged = len(change) - len(moved), (np.abs(moved) < 1.5 * steps[tag]).sum()
-        if not rest or (still < 0.02 * len(change) + 2 * nudged and np.isnan(levels[tag, 0])):
+        if not may_rest[tag] or (still < 0.02 * len(change) + 2 * nudged and np.isnan(levels[tag, 0])):
             continue
         habitual = _habitual(moved, tolerance)
         moves[tag, : 1 + len(habitual)] = [0, *habitual]
@@ -108,7 +113,8 @@ def find_habits(
     declared = np.transpose([each.range or (np.nan, np.nan) for each in columns])
     covers = rests & given & np.isnan(levels[:, 0]) & (high - low > 0.7 * (declared[1] - declared[0])) & ~stops
     bounds = np.where(covers, [np.minimum(declared[0], low), np.maximum(declared[1], high)], bounds)
-    order = np.lexsort([~rests, ~given, inputs & ~given])
+    # An on/off switch needs nothing from its own row, and the flow that it starts may be logged in that same row.
+    order = np.lexsort([~rests, ~given, inputs & ~given, np.isfinite(levels).sum(1) != 2])
     return Habits(np.array([low, steps]), levels, bounds, stops, moves, roams, np.flatnonzero(rests), order, order[:0])
 
 

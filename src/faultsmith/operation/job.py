@@ -76,7 +76,7 @@ class Prepared:
         self.faulting = fit_faulting(fitted, self.linear, filled(history)[0], history.healthy.spans) if fitted else None
         self.module = OperationModule(rows.modes.shape[1], self.linear.habits.resting, spec, seed)
         self.data = serve_rows(self.module, rows)
-        self.stored = store(history.tags, self.linear, self.faulting)
+        self.stored = store(history, self.linear, self.faulting)
 
 
 @quiet_lightning()

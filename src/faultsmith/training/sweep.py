@@ -45,8 +45,13 @@ def compare(finished: Mapping[Path, list[str]], everyones: Iterable[list[str]]) 
         write_table(root / "comparison.csv", [pd.concat([names, settings.fillna(""), metrics], axis=1)])
         figures.save(figures.comparison(labels, main.to_dict("list")), root / "comparison.png")
     shown = main.set_axis(labels).map(lambda value: MISSING if pd.isna(value) else number(value))
-    shown = shown if len(labels) > main.shape[1] else shown.T  # the longer side runs down the screen
-    columns = (Column(escape(name), overflow="fold") for name in ("", *shown))
+    # The longer side runs down the screen, and headings are kept narrow.
+    corner, headings = "", [re.sub("[/_]", " ", name) for name in main]
+    if len(labels) <= main.shape[1]:
+        shown, headings = shown.T, labels
+        if settings.notna().all(axis=None) and len(settings.columns):
+            corner, headings = "\n".join(settings), [re.sub(r"(^| )[\w.]+=", "\n", each).strip() for each in labels]
+    columns = (Column(escape(name), overflow="fold") for name in (corner, *headings))
     table = Table(*columns, caption="Generators are scored on the network alone." if lead else None)
     for name, *cells in shown.itertuples(name=None):
         table.add_row(escape(name), *cells)

@@ -6,7 +6,7 @@ defaults:
   - experiment: default
 
 runs: null  # by default 130 short runs, or one record of a running plant
-region: observed  # where conditions are drawn: observed, rare or collocation
+region: null  # where the conditions of short runs are drawn: observed (the default), rare or collocation
 conditions: {}  # a number or a range for any condition, in place of the region's
 noise: null  # add sensor noise; by default to records, and not to short runs
 out: null  # .csv, .parquet or .npz; by default runs.csv in the run's folder

@@ -1,5 +1,6 @@
 import html
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,11 @@ def test_without_equations_a_sensor_can_be_biased_or_frozen(pumped):
     assert list(frozen) == [*usual[:10], *[usual[9]] * 40]
 
 
+def test_a_switch_cannot_be_biased(pumped):
+    with pytest.raises(InputError, match="pump is a switch"):
+        faultsmith.generate(pumped[0], fault="pump_bias", size=0.5)
+
+
 def test_the_kernel_samples_as_the_sampler_does_with_the_network(pumped):
     linear = open_generator(checkpoints.load(pumped[0])).writer.linear
     torch.manual_seed(0)
@@ -125,6 +131,18 @@ def test_the_autoregression_recovers_a_known_process():
     drawn = autoregression(history_of(pd.DataFrame({"x": values})), None)(30_000, np.random.default_rng(1))[:, 0]
     assert drawn.var() == pytest.approx(1.4 / (0.6 * (1.4**2 - 1.2**2)), rel=0.1)
     assert np.corrcoef(drawn[1:], drawn[:-1])[0, 1] == pytest.approx(1.2 / 1.4, abs=0.015)
+
+
+@pytest.mark.parametrize("swing", [0, 3])
+def test_a_daily_cycle_is_kept_across_a_gap_and_none_is_made_up(swing):
+    hours = np.delete(np.arange(24 * 60), np.s_[700:731])
+    drift = lfilter([0.5], [1, -0.8], np.random.default_rng(0).standard_normal(len(hours)))
+    table = pd.DataFrame({"time": pd.to_datetime(hours, unit="h"), "air": swing * np.sin(hours * np.pi / 12) + drift})
+    source = NamedFrame("table", table)
+    writer = plain_writer(*fit_steady(History.read(Tags.of_table(source, {}), source, None), None))
+    waves = [np.fft.rfft(writer(2400, np.random.default_rng(seed))[:, 0])[100] / 1200 for seed in range(4)]
+    assert np.abs(waves) == pytest.approx([swing] * 4, abs=0.3)
+    assert np.ptp(np.angle(waves)) > 1  # records begin at any hour
 
 
 def test_a_tags_resolution_and_ramp_rate_are_found_and_the_bootstrap_keeps_to_recorded_rows():
@@ -192,6 +210,14 @@ def test_a_generated_fault_has_the_effect_that_it_has_on_the_plant(jacketed, fau
     assert np.linalg.norm(made - true) < 0.2 * np.linalg.norm(true)
 
 
+def test_only_a_faulty_sensor_reads_past_its_limits(jacketed):
+    generator, rng = open_generator(checkpoints.load(jacketed.folder)), np.random.default_rng(0)
+    columns = [replace(each, limits=(0, 0.15)) if each.name == "C" else each for each in generator.tags.columns]
+    generator = replace(generator, tags=replace(generator.tags, columns=columns))
+    assert generator.record(rng, generator.fault("catalyst"), np.full(300, 0.6))[:, 1].max() == 0.15
+    assert generator.record(rng, generator.fault("C_bias"), np.full(300, 0.2))[:, 1].min() > 0.2
+
+
 def test_a_longer_record_begins_with_the_shorter_and_runs_differ(jacketed):
     short, long = (faultsmith.generate(jacketed.folder, 2, rows=rows, seed=3) for rows in (40, 5000))
     assert short.equals(long.groupby("run").head(40).reset_index(drop=True))
@@ -206,6 +232,8 @@ def test_a_longer_record_begins_with_the_shorter_and_runs_differ(jacketed):
         ({"fault": "fouling", "size": 2}, "at most 1"),
         ({"fault": "fouling", "rows": 10, "onset": 50}, "outside the record"),
         ({"severity": "disaster"}, "severity= is for short runs"),
+        ({"overrides": ["noise=false"]}, "noise= is for short runs"),
+        ({"overrides": ["region=rare"]}, "region= is for short runs"),
     ],
 )
 def test_a_bad_order_is_refused(jacketed, order, message):

@@ -47,7 +47,7 @@ class Order:
     def draw(self, count: int) -> Runs:
         """Draw the next runs, taking the given ones in turn. Long ones come fewer at a time."""
         process, settings, count = self.process, self.settings, min(count, self.largest)
-        conditions = draw_conditions(process, settings.region, count, self.rng, settings.conditions)
+        conditions = draw_conditions(process, settings.region or "rare", count, self.rng, settings.conditions)
         source = (int(self.seen.sum()) + torch.arange(count)) % len(self.given.runs)
         given, lengths = self.given.take(source)
         runs = self.generator.sample(conditions, self.rng, given[:, : process.rows], self.opening)

@@ -11,10 +11,12 @@ from faultsmith.progress import progress
 from faultsmith.settings.commands import GenerateCommand
 from faultsmith.training.checkpoints import Checkpoint
 
+SHORT_RUNS_ONLY = ("region", "conditions", "severity", "inputs", "opening", "noise", "plot")
+
 
 def frames(settings: GenerateCommand, checkpoint: Checkpoint) -> Iterator[pd.DataFrame]:
     """Yield a record at a time."""
-    unused = {key: getattr(settings, key) for key in ("conditions", "severity", "inputs", "opening", "plot")}
+    unused = {key: getattr(settings, key) for key in SHORT_RUNS_ONLY}
     unused |= {f"sampler.{key}": getattr(settings.sampler, key) for key in ("method", "steps", "physics")}
     if given := [key for key, value in unused.items() if value not in (None, {})]:
         raise InputError(

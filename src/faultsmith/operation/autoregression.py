@@ -19,11 +19,13 @@ from faultsmith.operation.past import FAST_TERMS, LAGS, NEVER, SETTING, TERMS, U
 from faultsmith.plants.plant import Plant
 from faultsmith.records.history import History
 from faultsmith.records.steps import folds
+from faultsmith.records.tables.units import measures, scale_and_offset
 
 KNOTS = np.linspace(-4.5, 4.5, 91)  # the normal scores at which innovations are tabulated
 NEIGHBOURS = 13  # other tags that one may depend on
 MOST_PAIRED = 12  # inputs whose products are terms
 MOST_ROWS = 40_000
+FEWEST_DAYS, FEWEST_ROWS_A_DAY = 3, 12  # for a daily cycle
 EXPECTED, LIKELY, UNLIKELY = 2.0, 6.0, 60.0  # squared t statistics; the last is for an input that answers to a response
 ECHO = 0.99  # the correlation with a switch, past which a tag repeats it
 UNEVEN = 8.0  # ratio of the variances in loud and quiet spells, past which rows are weighted
@@ -97,19 +99,19 @@ def fit_linear(
     drivers = np.flatnonzero(plant.free_inputs) if plant else habits.resting
     pairs = np.array(list(combinations_with_replacement(drivers[:MOST_PAIRED], 2)), np.int64).reshape(-1, 2)
     wobble = 1.5 * np.median(np.abs(wobble_of(values)), axis=0)
-    units = Units(values.mean(0), spread, pace, wobble, pairs)
+    units = Units(values.mean(0), spread, pace, wobble, pairs, _cycles(history))
     modes, scores = habits.modes(values - np.roll(values, 1, axis=0)), np.zeros(values.shape)
     modes[fresh] = np.where(np.isnan(habits.moves[:, 0]), FREE, 0)
     terms = summarise(habits, units, values, modes, scores, fresh).terms
+    terms[:, units.wave_terms] = units.waves(history.times / history.tags.dt)
 
     related, fits = np.where(echoes, -1, _relatedness(terms, tags)), []
     quantiles, seen = np.zeros((tags, len(KNOTS))), ~held_out(count)
     for tag, free in enumerate((known & (modes == FREE)).T):
         rows = np.flatnonzero(free & seen)[:: 1 + count // MOST_ROWS]
-        offered = _candidates(tag, related[tag], habits, units.pairs, given)[: max(len(rows) // rows_a_term, 2)]
-        kept, weights = _select(
-            terms[np.ix_(rows, offered)].astype(float), changes[rows, tag] / pace[tag], _evidence(offered, tag, given)
-        )
+        offered = _candidates(tag, related[tag], habits, units, given)[: max(len(rows) // rows_a_term, 2)]
+        needed = np.where(np.isin(offered, units.wave_terms), LIKELY, _evidence(offered, tag, given))
+        kept, weights = _select(terms[np.ix_(rows, offered)].astype(float), changes[rows, tag] / pace[tag], needed)
         if alone := len(offered) == len(kept) == 2 and tag not in habits.resting:  # Yule-Walker keeps the mean and sd
             weights = np.array([0, -pace[tag] / spread[tag] / 2])
         fits.append((offered[kept], weights * pace[tag]))
@@ -130,6 +132,14 @@ def fit_linear(
     known &= np.take_along_axis(summary.leeway, modes[..., None], 2)[..., 0] > NEVER
     rows_found = Rows(summary.features, summary.leeway, modes, scores.astype(np.float32), known, habits.mirrors())
     return Linear(habits, units, Autoregression(chosen, weights, quantiles, values[usual])), rows_found
+
+
+def _cycles(history: History) -> np.ndarray:
+    """Return the rows in a day (1,), or nothing if the record is too short or too coarse to show a daily cycle."""
+    if not measures("day", unit := history.tags.time_unit):
+        return np.empty(0)
+    day = scale_and_offset("time", "day", unit)[0] / history.tags.dt
+    return np.array([day] * (FEWEST_ROWS_A_DAY <= day <= len(history.healthy) / FEWEST_DAYS), float)
 
 
 def _echoes(values: np.ndarray) -> np.ndarray:
@@ -162,7 +172,7 @@ def _relatedness(terms: np.ndarray, tags: int) -> np.ndarray:
     return found
 
 
-def _candidates(tag: int, related: np.ndarray, habits: Habits, pairs: np.ndarray, given: np.ndarray) -> np.ndarray:
+def _candidates(tag: int, related: np.ndarray, habits: Habits, units: Units, given: np.ndarray) -> np.ndarray:
     """Return the terms that a tag may use, the likeliest first: the constant, its own level, and so on.
 
     A response gets no slow terms. With them it would follow its own past, and drift off its steady state.
@@ -172,10 +182,11 @@ def _candidates(tag: int, related: np.ndarray, habits: Habits, pairs: np.ndarray
     own = slots if given.any() else np.r_[slots, SETTING]
     near = np.array([each for each in np.argsort(-related) if each != tag and related[each] >= 0], np.int64)
     near = near[:NEIGHBOURS]
-    same_row = 1 + TERMS * tags + len(pairs) + near[place[near] < place[tag]]
+    waves = units.wave_terms[: 0 if tag in habits.resting or (given.any() and not given[tag]) else None]
+    same_row = 1 + TERMS * tags + len(units.pairs) + len(units.wave_terms) + near[place[near] < place[tag]]
     earlier = 1 + TERMS * near + slots[:, None]
-    products = 1 + TERMS * tags + np.flatnonzero(np.isin(pairs, near).all(1) & ~given[tag])
-    return np.concatenate([[0], 1 + TERMS * tag + own, same_row, earlier.ravel(), products])
+    products = 1 + TERMS * tags + np.flatnonzero(np.isin(units.pairs, near).all(1) & ~given[tag])
+    return np.concatenate([[0], 1 + TERMS * tag + own, waves, same_row, earlier.ravel(), products])
 
 
 def _evidence(offered: np.ndarray, tag: int, given: np.ndarray) -> np.ndarray:

@@ -43,6 +43,8 @@ class RecordGenerator:
         if tag not in self.tags.names or kind not in SENSOR_FAULTS:
             choices = ", ".join([*declared, f"TAG_bias or TAG_frozen for any of the tags {', '.join(self.tags.names)}"])
             raise InputError(f"unknown fault {name!r}; choose from {choices}")
+        if kind == "bias" and np.isfinite(self.writer.habits.levels[self.tags.names.index(tag)]).sum() == 2:
+            raise InputError(f"{tag} is a switch, which cannot be biased; try fault={tag}_frozen")
         return Fault(str(name), "sensor", tag, kind, (1.0, 1.0) if kind in HELD else (0.0, 0.0))
 
     def record(
@@ -67,7 +69,13 @@ class RecordGenerator:
         if fault and fault.kind == "frozen" and course.any():
             onset, column = np.flatnonzero(course)[0], self.tags.names.index(fault.target)
             values[onset:, column] = values[onset - 1, column]
-        return np.where(unread, np.nan, habits.rounded(values[LEAD:]))
+        return np.where(unread, np.nan, habits.rounded(values[LEAD:]).clip(*self._limits(fault)))
+
+    def _limits(self, fault: Fault | None) -> np.ndarray:
+        """Return the declared limits (2, tag), or the plant's readings beyond them. A faulty sensor has none."""
+        (low, high), bounds = np.transpose([each.limits for each in self.tags.columns]), self.writer.habits.bounds
+        sound = [not (fault and fault.place == "sensor" and fault.target == name) for name in self.tags.names]
+        return np.where(sound, [np.minimum(low, bounds[0]), np.maximum(high, bounds[1])], [[-np.inf], [np.inf]])
 
 
 def store(history: History, linear: Linear, faulting: Faulting | None) -> dict[str, Any]:
@@ -112,12 +120,13 @@ def open_generator(checkpoint: Checkpoint) -> RecordGenerator:
 def _check(logged: int, linear: Linear, faulting: Faulting | None) -> None:
     """Kernels do not check their indices."""
     (habits, units, regression), tags = linear, logged + len(linear.habits.hidden)
-    shapes = [(each, (tags,)) for each in (habits.roams, habits.order, *units[:-1], regression.start)]
+    shapes = [(each, (tags,)) for each in (habits.roams, habits.order, *units[:4], regression.start)]
     shapes += [(each, (2, tags)) for each in (habits.grid, habits.bounds, habits.stops)]  # type: ignore[misc]
     widths = MOST_LEVELS, MOVES, len(KNOTS), regression.chosen.shape[1], regression.chosen.shape[1]
     tables = habits.levels, habits.moves, regression.quantiles, regression.chosen, regression.weights
     shapes += [(table, (tags, width)) for table, width in zip(tables, widths, strict=True)]  # type: ignore[misc]
     shapes += [(units.pairs, (len(units.pairs), 2)), (habits.resting, (len(habits.resting),))]  # type: ignore[list-item]
+    shapes += [(units.cycles, (len(units.cycles),))]
     ranges = [(each, tags) for each in (habits.order, habits.resting, units.pairs)]
     ranges += [(regression.chosen, Summary.blank(0, units).terms.shape[1])]
     if faulting:

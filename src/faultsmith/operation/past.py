@@ -30,19 +30,30 @@ class Units(NamedTuple):
     pace: np.ndarray  # (tag,) a change's unit
     wobble: np.ndarray  # (tag,) the sd about its setting, which is its mean since it last moved further than that
     pairs: np.ndarray  # (pair, 2) the tags whose levels are multiplied
+    cycles: np.ndarray = np.empty(0)  # (cycle,) the rows in a day, if the record has several
+
+    def waves(self, rows: np.ndarray) -> np.ndarray:
+        """Return the sines and cosines (row, wave) of the cycles, at times (row,) that are counted in rows."""
+        angles = 2 * np.pi * rows[:, None] / self.cycles
+        return np.c_[np.sin(angles), np.cos(angles)]
+
+    @property
+    def wave_terms(self) -> np.ndarray:
+        """The waves' places among a summary's terms."""
+        return 1 + TERMS * len(self.middle) + len(self.pairs) + np.arange(2 * len(self.cycles))
 
 
 class Summary(NamedTuple):
     """Of the rows before each row."""
 
-    terms: np.ndarray  # (row, 1 + tag x TERMS + pair + tag) for the regression; the last are the row's own changes
+    terms: np.ndarray  # (row, 1 + tag x TERMS + pair + wave + tag) for the regression, ending in the row's changes
     features: np.ndarray  # (row, tag, FEATURES) for the network
     leeway: np.ndarray  # (row, tag, mode) the logarithm of the room for each move, or NEVER
 
     @classmethod
     def blank(cls, rows: int, units: Units) -> "Summary":
         tags = len(units.middle)
-        terms = np.zeros((rows, 1 + (TERMS + 1) * tags + len(units.pairs)), np.float32)
+        terms = np.zeros((rows, 1 + (TERMS + 1) * tags + len(units.pairs) + len(units.wave_terms)), np.float32)
         return cls(terms, np.zeros((rows, tags, FEATURES), np.float32), np.zeros((rows, tags, MOVES + 1), np.float32))
 
 
@@ -108,7 +119,7 @@ def remember(units: Units, memory: np.ndarray, tag: int, value: float, mode: int
 
 @kernel
 def describe(habits: Habits, units: Units, memory: np.ndarray, found: Summary, row: int) -> None:
-    """Fill a row of the summary, but for that row's own changes."""
+    """Fill a row of the summary, but for the waves and that row's own changes."""
     terms, features, tags = found.terms, found.features, len(memory)
     terms[row, 0] = 1
     for tag in range(tags):

@@ -74,13 +74,16 @@ class Writer:
 
     def __call__(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         """Return a record (row, tag). A longer one from the same random numbers begins with the same rows."""
-        start, (for_modes, for_moves) = self.linear.regression.start, rng.spawn(2)
+        (_, units, regression), (for_modes, for_moves) = self.linear, rng.spawn(2)
+        start, first = regression.start, for_modes.uniform(0, units.cycles).sum()
         memory, values = np.zeros((len(start), MEMORY)), np.empty((SETTLING + rows, len(start)))
         begin(memory, start)
-        summary = Summary.blank(1, self.linear.units)
-        for part in np.split(values, range(CHUNK, len(values), CHUNK)):
+        summary = Summary.blank(1, units)
+        for row in range(0, len(values), CHUNK):
+            part = values[row : row + CHUNK]
+            waves = np.ascontiguousarray(units.waves(first + row + np.arange(len(part))))
             chances, noise = for_modes.random(part.shape), for_moves.standard_normal(part.shape, np.float32)
-            _write(self.linear, self.weights, self.sampling, memory, summary, chances, noise, part)
+            _write(self.linear, self.weights, self.sampling, memory, summary, waves, chances, noise, part)
         return self.habits.rounded(values[SETTLING:, : len(self.habits.order)])
 
 
@@ -95,6 +98,7 @@ def _write(
     sampling: Sampling,
     memory: np.ndarray,
     summary: Summary,
+    waves: np.ndarray,
     chances: np.ndarray,
     noise: np.ndarray,
     values: np.ndarray,
@@ -103,6 +107,8 @@ def _write(
     context, modes = np.zeros(weights.shared.context.shape[1], np.float32), np.full(tags, FREE)
     for row in range(len(values)):
         describe(habits, units, memory, summary, 0)
+        for wave in range(waves.shape[1]):
+            terms[wave - waves.shape[1] - tags] = waves[row, wave]
         for tag in range(tags):
             for index in range(FEATURES):
                 feature = max(summary.features[0, tag, index], weights.scaling[0, tag, index])

@@ -1,7 +1,7 @@
 """The records that a monitor learns from: the healthy steps, and any labelled runs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -34,11 +34,12 @@ class History:
     tags: Tags
     healthy: Steps
     labelled: list[LabelledRun]
+    times: np.ndarray  # (step,) of the healthy steps
 
     @classmethod
     def read(cls, tags: Tags, path: Source, faults: Source | None) -> "History":
         """Read the record at `path`, which is healthy wherever it has no other label, and the labelled `faults`."""
-        runs = _runs(tags.read(path, strict=True), tags.dt, HEALTHY)
+        runs = _runs(record := tags.read(path, strict=True), tags.dt, HEALTHY)
         parts = [run.steps[spell] for run in runs for label, spell in run.spells() if label == HEALTHY]
         labelled = [run for run in runs if set(run.labels) - {HEALTHY, ""}]
         if faults is not None:
@@ -50,7 +51,7 @@ class History:
         if not parts:
             raise InputError(f"{path} has no healthy row")
         _check(healthy := _thinned(Steps.join(parts)), tags, path)
-        return cls(tags, healthy, labelled)
+        return cls(tags, healthy, labelled, record.times[healthy.rows])
 
 
 def _runs(found: Log, dt: float, unsaid: str) -> list[LabelledRun]:
@@ -60,7 +61,7 @@ def _runs(found: Log, dt: float, unsaid: str) -> list[LabelledRun]:
     runs = []
     for first, end in pairwise(found.starts):
         steps = Clock(dt, len(found.names)).update(found.values[first:end], found.times[first:end])
-        runs.append(LabelledRun(steps, labels[first + steps.rows]))
+        runs.append(LabelledRun(replace(steps, rows=first + steps.rows), labels[first + steps.rows]))
     return runs
 
 

@@ -60,7 +60,7 @@ class Drawing(Tabulating):
     """A command that draws runs."""
 
     runs: Count | None
-    region: str
+    region: str | None
     conditions: Names
     noise: bool | None
     plot: str | None

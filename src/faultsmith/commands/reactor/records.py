@@ -17,6 +17,8 @@ def frames(settings: SimulateCommand) -> Iterator[pd.DataFrame]:
     plant = load_plant(settings.process)
     if settings.plot:
         raise InputError("plot= draws short runs; to see a record, give it to faultsmith monitor")
+    if settings.region:
+        raise InputError("region= is for short runs; a record is healthy, or takes conditions.NAME= or fault=")
     if unknown := [name for name in settings.conditions if name not in plant.spec["conditions"]]:
         raise InputError(f"unknown condition {unknown[0]!r}")
     plant = plant.replace(healthy=plant.spec["healthy"] | settings.conditions)

@@ -24,7 +24,7 @@ def frames(settings: SimulateCommand) -> Iterator[pd.DataFrame]:
         raise InputError("simulate solves the equations as written; for calibrated ones, train and then generate")
     if isinstance(settings.data, AgedData):
         process = hidden_plant(process, settings.data)
-    conditions = draw_conditions(process, settings.region, settings.short_runs, rng, settings.conditions)
+    conditions = draw_conditions(process, settings.region or "observed", settings.short_runs, rng, settings.conditions)
 
     def batches() -> Iterator[Runs]:
         with progress("Simulating", len(conditions)) as advance:

@@ -10,6 +10,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
+from itertools import zip_longest
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -45,6 +46,7 @@ LENIENT = {
 }
 INDEXING = {"index.Tensor", "index_put_", "index_put", "_index_put_impl_"}
 FACTORIES = "empty.memory_format empty_strided arange arange.start arange.start_step logspace linspace eye eye.m"
+STEPS = ["trainer.max_steps=4", "trainer.val_check_interval=4", "trainer.log_every_n_steps=4"]
 events = Counter()
 
 
@@ -78,6 +80,29 @@ class OnDevice(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
         return call(function, *args, **(kwargs or {}))
+
+
+class Tape:
+    """What a CUDA graph would record of a step: its operations, their numbers, and the memory that they read."""
+
+    open = None
+
+    def __init__(self, module, batch):
+        self.kept, self.made = [], set()  # memory that is kept cannot be handed out again
+        self.lines = [self.place(each) for each in module.buffers()]
+        self.made.update(map(self.place, batch))
+
+    def place(self, each):
+        if not isinstance(each, OnDevice):
+            return repr(each)
+        self.kept.append(each.held)
+        address = each.held.untyped_storage().data_ptr()
+        return "made" if address in self.made or not address else address
+
+    def add(self, function, given, out):
+        read = [self.place(each) for each in tree_flatten(given)[0]]
+        self.lines.append((function.name(), read))
+        self.made.update({self.place(each) for each in tree_flatten(out)[0] if isinstance(each, OnDevice)} - set(read))
 
 
 def has_kernel(function, key):
@@ -127,11 +152,16 @@ def call(function, *args, **kwargs):
                     function(*args, **kwargs)
                 finally:
                     torch._C._set_meta_in_tls_dispatch_include(meta)
+        if Tape.open:
+            Tape.open.add(function, (args, kwargs), ())
         return first
     if kwargs.get("device") == CPU:
         return out
     with torch.inference_mode(args[0].is_inference() if function.is_view else torch.is_inference_mode_enabled()):
-        return tree_map(lambda each: OnDevice(each) if isinstance(each, torch.Tensor) else each, out)
+        out = tree_map(lambda each: OnDevice(each) if isinstance(each, torch.Tensor) else each, out)
+    if Tape.open:
+        Tape.open.add(function, (args, kwargs), out)
+    return out
 
 
 def copy_from(source, target, non_blocking=False):
@@ -168,16 +198,22 @@ class WatchedError(Exception):
 
 
 def watch_steps(model, overrides):
-    """Return the waits and uploads of a training's second step: its loss, gradient and update, given its batch."""
-    step = Learner.training_step
+    """Return the waits and uploads of a training's third step: its loss, gradient and update, given its batch.
+
+    It is also an event if a recording of the second step's loss would not give the third's.
+    """
+    step, tapes = Learner.training_step, []
 
     def begin(module, batch):
         events.clear()
-        return step(module, batch)
+        tapes.append(tape := Tape(module, batch))
+        with mock.patch.object(Tape, "open", tape):
+            return step(module, batch)
 
     def end(module, *_):
-        if module.global_step == 2:
-            raise WatchedError(dict(events))
+        if module.global_step == 3:
+            changes = [pair for pair in zip_longest(tapes[1].lines, tapes[2].lines) if pair[0] != pair[1]]
+            raise WatchedError(dict(events) | {f"change {pair}": 1 for pair in changes[:1]})
 
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -185,7 +221,7 @@ def watch_steps(model, overrides):
         mock.patch.multiple(Learner, training_step=begin, on_train_batch_end=end),
     ):
         try:
-            faultsmith.train(model, Path(folder, "run"), overrides=[*overrides, f"cache={folder}"])
+            faultsmith.train(model, Path(folder, "run"), overrides=[*overrides, *STEPS, f"cache={folder}"])
         except WatchedError as watched:
             return watched.args[0]
 

@@ -26,10 +26,10 @@ ALSO_RECORDED = {
 }
 
 
-def test_a_step_neither_waits_for_the_host_nor_uploads():
+def test_a_step_neither_waits_nor_uploads_and_can_be_replayed():
     # Without collocation the physics loss solves on the CPU, which shows that the stand-in does see such traffic.
     found = on_stand_in(CASES | {"own runs": ("pgcddpm", [*SMOKE, "model.collocation_weight=0"])})
-    assert {event.split()[0] for event in found.pop("own runs")} == {"wait", "upload"}
+    assert {event.split()[0] for event in found.pop("own runs")} == {"wait", "upload", "change"}
     assert found == {name: {} for name in CASES}
 
 

@@ -16,5 +16,5 @@ def traffic():
 
 
 @pytest.mark.parametrize("model", CASES)
-def test_a_step_neither_waits_for_the_host_nor_uploads(traffic, model):
+def test_a_step_neither_waits_nor_uploads_and_can_be_replayed(traffic, model):
     assert traffic[model] == {}

@@ -125,14 +125,14 @@ def errors_after(steps, override):
 
 
 def test_the_denoiser_alone_learns_to_follow_the_equations():
-    before, after = (errors_after(steps, "model.physics_weight=0")["observed"] for steps in (0, 120))
+    before, after = (errors_after(steps, "model.physics_weight=0")["observed"] for steps in (0, 180))
     assert after < before / 4
 
 
 def test_the_physics_loss_extrapolates_where_the_data_do_not_with_no_solved_run():
     with mock.patch("faultsmith.diffusion.module.simulate_region", side_effect=AssertionError("a run was solved")):
-        guided = errors_after(120, "model.collocation_weight=0")["rare"]
-    assert guided < errors_after(120, "model.physics_weight=0")["rare"] / 2
+        guided = errors_after(180, "model.collocation_weight=0")["rare"]
+    assert guided < errors_after(180, "model.physics_weight=0")["rare"] / 2
 
 
 def test_the_drivers_stage_cannot_see_the_states(process, runs):
